@@ -1,0 +1,1 @@
+"""The router, the scorers on Ray Serve, and their metrics."""

@@ -1,0 +1,3 @@
+from suremark.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What comes from outside: tables, drawings and texts."""

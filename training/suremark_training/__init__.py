@@ -1,0 +1,1 @@
+"""From an item and its scored responses to a validated version."""

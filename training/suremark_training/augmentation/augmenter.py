@@ -1,0 +1,125 @@
+"""Find an item's rare levels, apply a remedy, and for `auto`, find out whether any remedy helps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.metrics import average_precision_score
+
+from suremark.items import Item
+from suremark.models.adapter import Adapter
+from suremark.models.backbone import plain_features
+from suremark_training.augmentation import alp, ease, llm, smote, substitute
+from suremark_training.augmentation.remedy import Need, Remedy, Synthetic, Unavailable, linear_probe
+from suremark_training.dataset import Dataset
+from suremark_training.fitting import blend
+from suremark_training.splits import deal
+
+REMEDIES: dict[str, Remedy] = {
+    "smote": smote.smote,
+    "ease": ease.ease,
+    "alp": alp.alp,
+    "substitute": substitute.substitute,
+    "llm": llm.llm,
+}
+RARE = 5  # a level is rare when the commonest is more than this many times as common
+COMPARISON_FOLDS = 3
+COMPARED_ROWS = 2_000  # of the levels that are not rare, at most
+RESAMPLES = 200
+STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True)
+class Augmented:
+    rows: list[Synthetic]
+    record: dict[str, Any]  # by rare trait: the method used, its number of rows, and any comparison
+
+
+def rare_levels(labels: np.ndarray) -> list[int]:
+    counts = np.bincount(labels[np.isfinite(labels)].astype(int))
+    return np.flatnonzero((counts > 0) & (counts * RARE < counts.max(initial=0))).tolist()
+
+
+def installed_remedies() -> list[str]:
+    """Those that need no endpoint and no download."""
+    names = ["smote", "ease"]
+    try:
+        alp.parser()
+        names.append("alp")
+    except Unavailable:
+        pass
+    return names + ["substitute"] * substitute.is_downloaded()
+
+
+class Augmenter:
+    def __init__(self, item: Item, backbone: Any) -> None:
+        self._item, self._backbone = item, backbone
+        self._features: dict[str, np.ndarray] = {}
+
+    def __call__(self, data: Dataset, method: str) -> Augmented:
+        """Synthetic rows for every rare trait, made from `data` and nothing else."""
+        rows, record = [], {}
+        for t, name in enumerate(self._item.traits):
+            if levels := rare_levels(data.first[:, t]):
+                labelled = data[np.isfinite(data.first[:, t])]
+                entry: dict[str, Any] = self._compare(labelled, t, levels) if method == "auto" else {"method": method}
+                made = self._make(labelled, t, levels, entry["method"])
+                rows += made
+                record[name] = entry | {"rows": len(made)}
+        return Augmented(rows, record)
+
+    def _make(self, data: Dataset, t: int, levels: list[int], method: str) -> list[Synthetic]:
+        if method not in REMEDIES:
+            return []
+        name, labels = list(self._item.traits)[t], data.first[:, t].astype(int)
+        ids, texts = data.ids.tolist(), [passage.text for passage in data.inputs]
+        rng = np.random.default_rng([self._item.seed, t])
+        needs = [Need(self._item, name, level, ids, texts, labels, self._embed) for level in levels if level in labels]
+        rows = [row for need in needs for row in REMEDIES[method](need, rng)]
+        lengths = [len(passage.tokens) for passage in self._backbone.passages([row.text for row in rows])]
+        return [row for row, length in zip(rows, lengths, strict=True) if length <= self._backbone.window]
+
+    def _compare(self, data: Dataset, t: int, levels: list[int]) -> dict[str, Any]:
+        """Cross-validate each remedy against class weighting, on real rows, by average precision on the rare levels."""
+        rng = np.random.default_rng(self._item.seed)
+        data = data[np.isin(data.first[:, t], levels) | (rng.permutation(len(data)) < COMPARED_ROWS)]
+        labels = data.first[:, t].astype(int)
+        if min(len(np.unique(data.groups[labels == level])) for level in levels) < 2 * COMPARISON_FOLDS:
+            return {"method": "weighting", "note": "too few rare responses to compare remedies"}
+        hands = deal(data.first[:, [t]], data.groups, COMPARISON_FOLDS, self._item.seed)
+        predicted = {m: self._cross_validate(data, t, levels, m, hands) for m in ["weighting", *installed_remedies()]}
+
+        def precision(method: str, rows: np.ndarray) -> float:
+            scores = (average_precision_score(labels[rows] == k, predicted[method][rows, k]) for k in levels)
+            return float(np.mean(list(scores)))
+
+        by_level = [np.flatnonzero(labels == level) for level in np.unique(labels)]
+        samples = [np.concatenate([rng.choice(rows, len(rows)) for rows in by_level]) for _ in range(RESAMPLES)]
+        draws = {method: np.array([precision(method, rows) for rows in samples]) for method in predicted}
+        scores = {method: precision(method, np.arange(len(data))) for method in predicted}
+        noise = {method: float((draws[method] - draws["weighting"]).std()) for method in predicted}
+        winners = [m for m in predicted if scores[m] - scores["weighting"] > STANDARD_ERRORS * noise[m]]
+        comparison = {m: {"average_precision": scores[m], "standard_error_of_gain": noise[m]} for m in predicted}
+        return {"method": max(winners, key=scores.__getitem__, default="weighting"), "comparison": comparison}
+
+    def _cross_validate(self, data: Dataset, t: int, levels: list[int], method: str, hands: np.ndarray) -> np.ndarray:
+        features, labels = self._embed([passage.text for passage in data.inputs]), data.first[:, t].astype(int)
+        row_of = {name: row for row, name in enumerate(data.ids)}
+        predicted = np.zeros((len(data), labels.max() + 1))
+        for hand in np.unique(hands):
+            fitted = hands != hand
+            made = self._make(data[fitted], t, levels, method)
+            blends = [(row_of[r.parents[0]], row_of[r.parents[1]], r.mix) for r in made if r.mix is not None]
+            extra = blend(torch.from_numpy(features), blends).numpy() if blends else self._embed([r.text for r in made])
+            model = linear_probe(
+                np.vstack([features[fitted], extra]), np.array([*labels[fitted], *(r.level for r in made)])
+            )
+            predicted[np.ix_(~fitted, model.classes_)] = model.predict_proba(features[~fitted])
+        return predicted
+
+    def _embed(self, texts: list[str]) -> np.ndarray:
+        new = [text for text in dict.fromkeys(texts) if text not in self._features]
+        found = plain_features(self._backbone, self._backbone.passages(new), Adapter())
+        self._features.update(zip(new, found.numpy(), strict=True))
+        return np.array([self._features[text] for text in texts], np.float32).reshape(-1, self._backbone.width)

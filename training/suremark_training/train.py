@@ -1,0 +1,112 @@
+"""One item, from its tables to a published version: split, fit, set the threshold, judge, publish, go live."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+
+from suremark.items import Item
+from suremark.manifest import REPORT, SPLITS, STARTER, WEIGHTS, Manifest
+from suremark.progress import Progress, silent
+from suremark.store import Store
+from suremark_training import splits
+from suremark_training.comparison import compare_with_live
+from suremark_training.dataset import Dataset, check_levels, load_dataset, read_tables, table_hashes
+from suremark_training.policy import choose_threshold, serve
+from suremark_training.trainer import Trainer
+from suremark_training.validation.judgement import judge
+from suremark_training.validation.report import render_report
+
+LIBRARIES = ("suremark", "torch", "timm", "peft", "transformers", "pillow")
+
+
+@dataclass(frozen=True)
+class Trained:
+    manifest: Manifest
+    live: bool
+
+
+def train(item: Item, store: Store, *, promote: bool = False, progress: Progress = silent) -> Trained:
+    """Publish a new version. It goes live if it passes its gates and is the item's first to, or with `promote`."""
+    rows, hashes = read_tables(item), table_hashes(item)
+    store.check_writable()
+    item = _with_full_backbone_name(item)
+    trainer = Trainer(item, progress)
+    data, left_out = load_dataset(item, rows, trainer.screen)
+    assigned = split(item, data, store)
+    outcome = trainer.run(data, splits.parts(assigned))
+
+    threshold, policy = choose_threshold(item, data, outcome)
+    served = serve(item, data, outcome, threshold)
+    validation = judge(item, served.evidence) | {
+        "policy": policy,
+        "threshold": threshold,
+        "out_of_fold": len(outcome.held_out) > 1,
+        "comparison": compare_with_live(item, store, data, served, {row.id: row for row in rows}),
+    }
+    record: dict[str, Any] = {
+        "recipe": asdict(trainer.recipe),
+        "runtime": trainer.backbone.runtime.name,
+        "epoch": trainer.recipe.epochs - outcome.epochs_before_last,
+        "splits": dict(sorted(Counter(assigned).items())),
+        "left_out": dict(left_out),
+        "augmentation": outcome.augmented.record,
+        "mean_views": float(served.views.mean()),
+    }
+    manifest = Manifest(
+        created=datetime.now(UTC),
+        item=item,
+        backbone_fingerprint=trainer.backbone.fingerprint,
+        threshold=threshold,
+        cuts={name: list(cuts) for name, cuts in zip(item.traits, outcome.choices.cuts, strict=True) if cuts},
+        expected_deferral_rate=float(1 - served.evidence.scored.mean()),
+        blockers=validation["blockers"],
+        validation=validation,
+        training=record,
+        data_sha256=hashes,
+        libraries={name: version(name) for name in LIBRARIES},
+    )
+    files = {
+        WEIGHTS: safetensors.torch.save(outcome.adapter.tensors() | outcome.familiarity.tensors()),
+        SPLITS: json.dumps(splits.split_manifest(data.ids.tolist(), assigned)).encode(),
+        REPORT: render_report(item, validation, manifest).encode(),
+    }
+    manifest = store.publish(manifest, files | ({STARTER: trainer.starter} if trainer.starter else {}))
+    return Trained(manifest, go_live(manifest, store, promote))
+
+
+def go_live(manifest: Manifest, store: Store, promote: bool) -> bool:
+    comparison = manifest.validation["comparison"]
+    if manifest.blockers or (comparison and comparison["worse"]):
+        return False
+    # Only the version that it was compared with may be replaced.
+    replacing = comparison["version"] if promote and comparison else None
+    return store.promote_over(manifest, replacing)
+
+
+def split(item: Item, data: Dataset, store: Store) -> np.ndarray:
+    """Each row's split. A row that the item's latest version knew keeps the one that it had."""
+    folds = item.folds
+    if folds is None:
+        folds = splits.DEFAULT_FOLDS if data.representative.sum() < splits.FOLDS_BELOW else 0
+    known = store.versions(item.id)
+    earlier = splits.stored_splits(store, store.manifest(item.id, known[-1]), data.ids) if known else None
+    assigned = splits.assign(
+        data.first, data.groups, data.representative, folds if folds > 1 else 0, item.seed, earlier
+    )
+    for part in splits.parts(assigned):
+        check_levels(item, data.first[part.fit], least=1, among=" among the rows that each model is fitted on")
+    return assigned
+
+
+def _with_full_backbone_name(item: Item) -> Item:
+    if item.kind != "drawing":
+        return item
+    from suremark.models.vision import full_name
+
+    return item.model_copy(update={"backbone": full_name(item.backbone)})

@@ -1,0 +1,1 @@
+"""Agreement with human raters: the statistics, the gates and the report."""

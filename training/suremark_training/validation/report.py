@@ -1,0 +1,42 @@
+"""The validation report: one HTML file that needs nothing else."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from suremark.items import Item
+from suremark.manifest import Manifest
+from suremark_training.validation import charts
+
+REASONS = {
+    "low_confidence": "low confidence",
+    "unfamiliar": "unlike the training responses",
+    "nearly_blank": "faint or nearly blank",
+    "too_long": "too long for the model",
+    "alert": "safety alert",
+}
+
+
+def number(value: float | None) -> str:
+    return "undefined" if value is None else f"{round(value, 3) + 0:.3f}"
+
+
+def percent(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.0%}"
+
+
+def render_report(
+    item: Item, figures: dict[str, Any], manifest: Manifest | None = None, gallery: dict[str, Any] | None = None
+) -> str:
+    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    templates.filters |= {"number": number, "percent": percent}
+    return templates.get_template("report.html").render(
+        item=item,
+        figures=figures,
+        manifest=manifest,
+        gallery=gallery,
+        charts=charts,
+        reasons=REASONS,
+        date=manifest.created if manifest else datetime.now(UTC),
+    )
