@@ -12,7 +12,7 @@ from suremark.errors import SuremarkError
 from suremark.names import ITEM_ID, column_key, level_key
 from suremark.results import Kind, score_columns
 
-DEFAULT_BACKBONES = {"drawing": "vit_base_patch16_224", "text": "sentence-transformers/all-MiniLM-L12-v2"}
+DEFAULT_BACKBONES = {"drawing": "vit_base_patch16_224", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 ONLY_FOR = {"drawing": ("starter",), "text": ("alerts", "llm", "synthetic")}
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -73,6 +73,7 @@ class Gates(Settings):
     smd: float = 0.15
     dsm: float = 0.10
     min_cases: int = Field(50, ge=2)
+    min_rare: int = Field(10, ge=1)  # outside the commonest level: a kappa that rests on a handful can pass by luck
     min_subgroup: int = Field(20, ge=2)
 
 

@@ -39,7 +39,6 @@ def private_environment(home: Path) -> dict[str, str]:
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        "HF_HUB_DISABLE_TELEMETRY": "1",
     }
     return {**defaults, **os.environ, **private}
 

@@ -22,6 +22,10 @@ def buckets(text: str) -> list[int]:
     return sorted({*chain.from_iterable(words), *pairs})
 
 
+def word_buckets(text: str) -> list[int]:
+    return sorted({_hashes(word)[0] for word in _WORD.findall(text.casefold())})
+
+
 class Bags:
     """The buckets of many texts."""
 

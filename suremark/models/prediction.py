@@ -62,7 +62,8 @@ def predict(backbone: Backbone, inputs: Sequence[Any], models: Sequence[Model]) 
             model, shape = group.model, (len(group.rows), len(group.next_views()), -1)
             part = slice(start, start := start + shape[0] * shape[1])
             if not group.views.size:  # judged on view 0 alone, so that early stopping cannot change it
-                familiar[group.rows] = model.familiarity.knows(features[part].view(shape)[:, 0])
+                plain = [inputs[row] for row in group.rows]
+                familiar[group.rows] = model.familiarity.knows(backbone, plain, features[part].view(shape)[:, 0])
             logits = model.adapter.logits(features[part], batch[part]).view(shape).numpy()
             views = np.concatenate([group.views, softmax(logits, model.method.sizes)], axis=1)
 

@@ -16,6 +16,7 @@ from suremark.models.runtime import Runtime
 from suremark.models.weights import cached_first, fingerprint
 
 LENGTH_STEP = 8
+HIDDEN_IN_TRAINING = 0.1  # the share of tokens masked out at each step, in place of dropout
 
 
 @dataclass(frozen=True)
@@ -71,25 +72,29 @@ class TextBackbone:
             for start in range(0, len(rows), step):
                 part = rows[start : start + step]
                 with adapted([adapters[row].lora for row in part], [1] * len(part)):
-                    features[part] = self._encode([inputs[row] for row in part], noise=0).cpu()
+                    features[part] = self._encode([inputs[row] for row in part], hidden=0).cpu()
         return features
 
-    def training_features(self, inputs: Sequence[Passage], base: Adapter, noise: float) -> Tensor:
-        """Features with a share `noise` of the tokens hidden."""
-        return self._encode(inputs, noise)
+    def training_features(self, inputs: Sequence[Passage], base: Adapter) -> Tensor:
+        return self._encode(inputs, HIDDEN_IN_TRAINING)
+
+    def gist(self, inputs: Sequence[Passage], features: Tensor) -> Tensor:
+        """What each text is about. This takes the frozen encoder: an adapter learns to ignore what is off topic."""
+        frozen = self.features(inputs, [Adapter()] * len(inputs), [0] * len(inputs))
+        return nn.functional.normalize(frozen[:, : self.width // 2], dim=1)
 
     def _padded_length(self, passage: Passage) -> int:
         """Set by the text alone, so that its result does not depend on the longest text beside it."""
         return min(-(-len(passage.tokens) // LENGTH_STEP) * LENGTH_STEP, self.window)
 
-    def _encode(self, passages: Sequence[Passage], noise: float) -> Tensor:
+    def _encode(self, passages: Sequence[Passage], hidden: float) -> Tensor:
         length, pad = max(map(self._padded_length, passages)), self.tokenizer.pad_token_id
         ids = torch.tensor([p.tokens + [pad] * (length - len(p.tokens)) for p in passages])
         real = torch.arange(length) < torch.tensor([len(p.tokens) for p in passages])[:, None]
-        if noise:
-            real[:, 1:] &= torch.rand(len(passages), length - 1) >= noise
+        if hidden:
+            real[:, 1:] &= torch.rand(len(passages), length - 1) >= hidden
         ids, real = ids.to(self.runtime.device), real.to(self.runtime.device)
-        hidden = self.network(input_ids=ids, attention_mask=real).last_hidden_state.float()
+        states = self.network(input_ids=ids, attention_mask=real).last_hidden_state.float()
         mask = real[:, :, None]
         # The mean says what the answer is about; the maximum keeps an idea that a long answer mentions once.
-        return torch.cat([(hidden * mask).sum(1) / mask.sum(1), hidden.masked_fill(~mask, -torch.inf).amax(1)], dim=1)
+        return torch.cat([(states * mask).sum(1) / mask.sum(1), states.masked_fill(~mask, -torch.inf).amax(1)], dim=1)

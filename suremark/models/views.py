@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 MAX_TURN = math.radians(6)
 MAX_SHRINK = 0.12
+TRAINING_STRENGTH = 1.5
 
 
 def fixed_views(indices: Sequence[int]) -> Tensor:
@@ -17,9 +18,9 @@ def fixed_views(indices: Sequence[int]) -> Tensor:
     return _transforms(torch.tensor(points), strength=1)
 
 
-def random_views(count: int, strength: float) -> Tensor:
-    """Transforms for training, over `strength` times the range used in scoring."""
-    return _transforms(torch.rand(count, 4), strength)
+def random_views(count: int) -> Tensor:
+    """Transforms for training, over a wider range than that of scoring."""
+    return _transforms(torch.rand(count, 4), TRAINING_STRENGTH)
 
 
 def render(ink: Tensor, transforms: Tensor) -> Tensor:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
 import torch
-from huggingface_hub import hf_hub_download
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor
 from torch.nn import functional as F
@@ -32,11 +32,13 @@ def full_name(name: str) -> str:
 
 def load_vit(name: str) -> VisionTransformer:
     """By timm name, hub name or folder. Cached weights are used without asking the hub."""
-    if not Path(name).is_dir():
-        repository = name.removeprefix("hf-hub:") if "/" in name else f"timm/{full_name(name)}"
-        files = [cached_first(hf_hub_download, repository, file) for file in ("config.json", "model.safetensors")]
-        name = str(Path(files[0]).parent)
-    network = timm.create_model(f"local-dir:{name}", pretrained=True, num_classes=0)
+
+    def create(source: str) -> Any:
+        prefix = "local-dir" if Path(source).is_dir() else "hf-hub"
+        return timm.create_model(f"{prefix}:{source}", pretrained=True, num_classes=0)
+
+    is_timm_name = "/" not in name and not Path(name).is_dir()
+    network = cached_first(create, f"timm/{full_name(name)}" if is_timm_name else name.removeprefix("hf-hub:"))
     if not (
         isinstance(network, VisionTransformer)
         and network.cls_token is not None
@@ -74,10 +76,14 @@ class DrawingBackbone:
             parts.append(self.encode(sequences, [adapter.lora for adapter in adapters[rows]]))
         return torch.cat(parts).cpu()
 
-    def training_features(self, inputs: Sequence[Page], base: Adapter, noise: float) -> Tensor:
-        """Features of one random view of each page, `noise` times as bold as those used in scoring."""
-        sequences = self.embed(inputs, random_views(len(inputs), noise), [base.skip_blank] * len(inputs))
+    def training_features(self, inputs: Sequence[Page], base: Adapter) -> Tensor:
+        """Features of one random view of each page."""
+        sequences = self.embed(inputs, random_views(len(inputs)), [base.skip_blank] * len(inputs))
         return self.encode(sequences, [base.lora] * len(inputs))
+
+    def gist(self, inputs: Sequence[Page], features: Tensor) -> Tensor:
+        """What sort of picture each is: the mean token from halfway up, which training changes less than the top."""
+        return features[:, self.width // 2 :]
 
     def embed(self, pages: Sequence[Page], transforms: Tensor, skip_blank: Sequence[bool]) -> list[Tensor]:
         """The tokens of one view of each page: the prefix, then the patches that are kept."""
@@ -99,7 +105,7 @@ class DrawingBackbone:
         return [torch.cat([self._positions[:prefix], part]) for part in tokens.split(keep.sum(1).tolist())]
 
     def encode(self, sequences: Sequence[Tensor], loras: Sequence[Lora]) -> Tensor:
-        """For each sequence, under its own adapter: the class token, and the mean token two thirds of the way up.
+        """For each sequence, under its own adapter: the class token, and the mean token halfway up.
 
         The last blocks of an ImageNet model describe objects in photographs; earlier ones know more about strokes.
         """
@@ -111,7 +117,7 @@ class DrawingBackbone:
         with adapted(loras, lengths):
             for depth, block in enumerate(blocks):
                 normed = block.norm1(x)
-                if depth == 2 * len(blocks) // 3:
+                if depth == len(blocks) // 2:
                     middle = torch.stack([part.float().mean(0) for part in normed[: sum(lengths)].split(lengths)])
                 attention = block.attn
                 q, k, v = attention.qkv(normed).unflatten(1, (3, attention.num_heads, -1)).unbind(1)

@@ -1,18 +1,25 @@
 """Find a backbone's weights, and tell whether they have changed."""
 
 import hashlib
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from huggingface_hub import constants, try_to_load_from_cache
 from torch import nn
 
+# With telemetry on, the hub's client makes requests of its own.
+constants.HF_HUB_DISABLE_TELEMETRY = True
 
-def cached_first(load: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """Call a hub loader without the network if it can be: by default they ask for updates on every load."""
-    try:
-        return load(*args, local_files_only=True, **options)
-    except OSError:
-        return load(*args, **options)
+
+def cached_first(load: Callable[..., Any], name: str, **options: Any) -> Any:
+    """Load a hub model from its folder in the cache. Given its name, loaders go online even when told not to."""
+    config = None if os.path.isdir(name) else try_to_load_from_cache(name, "config.json")
+    if isinstance(config, str):
+        with suppress(OSError):  # only part of it has been downloaded
+            return load(os.path.dirname(config), **options)
+    return load(name, **options)
 
 
 def fingerprint(network: nn.Module, extra: str = "") -> str:

@@ -17,6 +17,7 @@ from suremark.models.ngrams import BUCKETS, Bags
 from suremark_training.loss import RubricLoss, Scale
 
 LORA_SCALE = 2
+HEAD_RATE = 3e-4
 WARM_UP = 0.1
 CHECKPOINTS = 3  # the last epochs compete; before them the learning rate is still high
 SAMPLED_FOR_SCALING = 256
@@ -29,8 +30,6 @@ BUCKET_JITTER = 0.3
 class Recipe:
     epochs: int  # 0 keeps the backbone frozen, and fits the heads alone
     learning_rate: float
-    head_rate: float
-    noise: float  # how boldly inputs are perturbed; see each backbone's `training_features`
     ordinal: float = 1.0
     ngram_share: float = 0.0
     batch_size: int = 16
@@ -38,8 +37,8 @@ class Recipe:
 
 
 RECIPES = {
-    "drawing": Recipe(epochs=8, learning_rate=5e-4, head_rate=2e-4, noise=2.5),
-    "text": Recipe(epochs=5, learning_rate=6e-4, head_rate=3e-4, noise=0.1, ngram_share=0.3),
+    "drawing": Recipe(epochs=8, learning_rate=7e-4),
+    "text": Recipe(epochs=5, learning_rate=6e-4, ngram_share=0.3),
 }
 
 
@@ -131,7 +130,7 @@ def _fit_adapter(
 
     with peft_lora(backbone, recipe.rank) as wrapped:
         lora = [parameter for parameter in wrapped.parameters() if parameter.requires_grad]
-        groups = [{"params": lora, "lr": recipe.learning_rate}, {"params": head.parameters(), "lr": recipe.head_rate}]
+        groups = [{"params": lora, "lr": recipe.learning_rate}, {"params": head.parameters(), "lr": HEAD_RATE}]
         optimizer = torch.optim.AdamW([*groups, {"params": loss.parameters(), "lr": 0.01}], fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP))
@@ -143,7 +142,7 @@ def _fit_adapter(
             for step, (number, blended) in enumerate(zip(torch.randperm(per_epoch), blends, strict=True)):
                 rows = batches[number]
                 with torch.autocast(runtime.device, torch.bfloat16, enabled=runtime.precision == "bf16"):
-                    features = backbone.training_features([inputs[row] for row in rows], base, recipe.noise).cpu()
+                    features = backbone.training_features([inputs[row] for row in rows], base).cpu()
                 if examples.blends:
                     latest[rows] = features.detach()
                     features = torch.cat([features, blend(latest, [examples.blends[b] for b in blended])])

@@ -76,7 +76,7 @@ def serve(item: Item, data: Dataset, outcome: Outcome, threshold: float | None) 
 def _other_reasons(data: Dataset, outcome: Outcome) -> np.ndarray:
     """For each held-out row, why it would be deferred at any confidence."""
     reasons = np.concatenate([data.reasons[part.rows] for part in outcome.held_out])
-    far = np.concatenate([part.distances for part in outcome.held_out]) > outcome.familiarity.limit.item()
+    far = outcome.familiarity.is_far(np.concatenate([part.measures for part in outcome.held_out]))
     reasons[far & (reasons == "")] = "unfamiliar"
     return reasons
 

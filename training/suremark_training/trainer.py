@@ -28,8 +28,6 @@ from suremark_training.fitting import RECIPES, Examples, fit
 from suremark_training.loss import Scale
 from suremark_training.splits import Part
 
-UNFAMILIAR_SHARE = 0.01  # of an item's own held-out responses, about this many are called unfamiliar
-
 
 @dataclass(frozen=True)
 class Fitted:
@@ -45,7 +43,7 @@ class HeldOut:
     judged: np.ndarray  # whether each row's label chose nothing for its own prediction
     views: np.ndarray
     method: Method  # with no threshold yet
-    distances: np.ndarray
+    measures: np.ndarray  # of familiarity
 
 
 @dataclass(frozen=True)
@@ -91,15 +89,15 @@ class Trainer:
             choices = choose_on(part.choose)
             adapter, familiarity = self._finish(model, choices, data[part.fit])
             report = partial(self.progress, f"Judging {k + 1} of {len(parts)}")
-            views, method, distances = self._predict(adapter, familiarity, choices, data.inputs[rows], report)
-            held_out.append(HeldOut(rows, np.isin(rows, part.judge), views, method, distances))
+            views, method, measures = self._predict(adapter, familiarity, choices, data.inputs[rows], report)
+            held_out.append(HeldOut(rows, np.isin(rows, part.judge), views, method, measures))
 
         if len(parts) > 1:
             everything = data[np.unique(np.concatenate([part.fit for part in parts]))]
             model, choices = self.fit(everything, f"Fitting {fits} of {fits}"), choose_on(np.concatenate(unseen))
             adapter, familiarity = self._finish(model, choices, everything)
-        limit = np.quantile(np.concatenate([h.distances for h in held_out]), 1 - UNFAMILIAR_SHARE, method="higher")
-        familiarity, back = replace(familiarity, limit=torch.tensor(limit)), len(logits) - 1 - choices.checkpoint
+        familiarity = familiarity.limited(np.concatenate([part.measures for part in held_out]))
+        back = len(logits) - 1 - choices.checkpoint
         return Outcome(adapter, familiarity, choices, back, model.augmented, held_out)
 
     def fit(self, data: Dataset, stage: str = "Fitting") -> Fitted:
@@ -143,7 +141,7 @@ class Trainer:
     def _finish(self, model: Fitted, choices: Choices, fitted_on: Dataset) -> tuple[Adapter, Familiarity]:
         adapter = choices.calibrated(model.checkpoints[choices.checkpoint])
         features = plain_features(self.backbone, list(fitted_on.inputs), adapter.to(self.backbone.runtime))
-        return adapter, Familiarity.summarise(features)
+        return adapter, Familiarity.summarise(self.backbone, list(fitted_on.inputs), features)
 
     def _predict(
         self,
@@ -159,9 +157,9 @@ class Trainer:
             logits, features = self._logits(adapter, inputs, view)
             views.append(softmax(logits, method.sizes))
             if view == 0:
-                distances = familiarity.distances(features)
+                measures = familiarity.measure(self.backbone, list(inputs), features)
             report(view + 1, method.views)
-        return np.stack(views, axis=1), method, distances
+        return np.stack(views, axis=1), method, measures
 
     def _logits(self, adapter: Adapter, inputs: np.ndarray, view: int) -> tuple[np.ndarray, torch.Tensor]:
         features = plain_features(self.backbone, list(inputs), adapter.to(self.backbone.runtime), view)

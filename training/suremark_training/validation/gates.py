@@ -4,8 +4,6 @@ from typing import Any
 
 from suremark.items import Gates
 
-LEAST_OUTSIDE_COMMONEST = 10  # a kappa that rests on a handful of rare responses can pass by luck
-
 Figures = dict[str, Any]
 
 
@@ -46,8 +44,8 @@ def _shortage(trait: Figures, limits: Gates) -> str:
         return "both scored and deferred responses need human labels"
     if round(engine["effective_n"]) < limits.min_cases:
         return f"the labels count as {engine['effective_n']:.0f} responses of the {limits.min_cases} needed"
-    if outside < LEAST_OUTSIDE_COMMONEST:
-        return f"{outside} responses outside the commonest level, of the {LEAST_OUTSIDE_COMMONEST} needed"
+    if outside < limits.min_rare:
+        return f"{outside} responses outside the commonest level, of the {limits.min_rare} needed"
     return ""
 
 

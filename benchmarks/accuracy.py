@@ -1,0 +1,73 @@
+"""Train each item with the defaults, score its test table over gRPC, and report agreement and deferral.
+
+Each item is also sent the other items' test responses of its kind, to see how many it refuses to score.
+"""
+
+import argparse
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from common import live_item, print_machine, print_table, test_table, with_interval
+from suremark import Client, Result, Store
+from suremark.items import Item
+from suremark_services.background import running_service
+from suremark_training.validation import statistics as st
+
+
+def share(results: list[Result], **facts: str) -> float:
+    return float(np.mean([all(getattr(r, name) == value for name, value in facts.items()) for r in results]))
+
+
+def agreement(item: Item, results: list[Result], human: np.ndarray, students: np.ndarray) -> list[object]:
+    scored = np.array([result.decision == "scored" for result in results])
+    engine = np.array(
+        [[levels.index(r.traits[name].suggested) for name, levels in item.levels.items()] for r in results]
+    )
+    first = next(iter(item.traits.values()))
+    name, statistic = ("QWK", st.qwk) if first.ordered else ("accuracy", st.exact)
+    if len(item.traits) > 1:
+        name, statistic = "macro F1", partial(st.f1, level=1)
+
+    def headline(given: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return np.mean([statistic(h, m, w) for h, m in zip(human.T, given.T, strict=True)], axis=0)
+
+    return [
+        f"{item.id} ({len(results)})",
+        name,
+        *(with_interval(partial(headline, m), students) for m in (engine, np.where(scored[:, None], engine, human))),
+        f"{scored.mean():.1%}",
+        f"{(human != engine)[scored].mean(0).max():.1%}" if scored.any() else "",
+        f"{share(results, reason='low_confidence'):.1%}",
+        f"{share(results, reason='unfamiliar'):.1%}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--store", required=True, type=Store)
+    parser.add_argument("--set", action="append", default=[])
+    arguments = parser.parse_args()
+    items = [live_item(folder, arguments.store, arguments.set) for folder in arguments.folders]
+    tables = [test_table(item, folder) for item, folder in zip(items, arguments.folders, strict=True)]
+
+    own, foreign = [], []
+    with running_service(arguments.store.location) as service, Client(service.address) as client:
+        for item, (responses, human, students) in zip(items, tables, strict=True):
+            own.append(agreement(item, client.score(responses), human, students))
+            for other, (theirs, _, _) in zip(items, tables, strict=True):
+                if other is not item and other.kind == item.kind:
+                    results = client.score(replace(response, item=item.id) for response in theirs)
+                    refused, unfamiliar = 1 - share(results, decision="scored"), share(results, reason="unfamiliar")
+                    foreign.append([item.id, other.id, f"{refused:.1%}", f"{unfamiliar:.1%}"])
+    print_machine()
+    shares = ["Scored", "Disagreement among scored", "Low confidence", "Unfamiliar"]
+    print_table(["Item (test rows)", "Statistic", "Engine", "Final scores", *shares], own)
+    print_table(["Item", "Sent the responses of", "Not scored", "Unfamiliar"], foreign)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""What the benchmarks share. Each takes a folder with item.yaml, train.csv and test.csv."""
+
+import platform
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from suremark import Response, Store, load_item
+from suremark.items import Item
+from suremark.models.runtime import Runtime
+from suremark_training.dataset import response_of
+from suremark_training.labels import read_labels
+from suremark_training.train import train
+
+RESAMPLES = 1_000
+
+
+def live_item(folder: Path, store: Store, overrides: Sequence[str] = ()) -> Item:
+    """The folder's item, trained with its defaults unless the store has it already, and promoted even if it fails."""
+    item = load_item(folder / "item.yaml", overrides)
+    if not store.versions(item.id):
+        started = time.perf_counter()
+        manifest = train(item, store).manifest
+        print(f"{item.id}: trained in {time.perf_counter() - started:.0f} s. {manifest.blockers}", file=sys.stderr)
+    if store.live(item.id) is None:
+        store.promote(item.id, store.versions(item.id)[-1], force=True)
+    return store.manifest(item.id).item
+
+
+def test_table(item: Item, folder: Path) -> tuple[list[Response], np.ndarray, np.ndarray]:
+    """The responses, their first rater's levels, and a number for each student."""
+    content, problems = {item.content: [item.content]}, list[str]()
+    rows = list(read_labels(item, str(folder / "test.csv"), problems, content, {"student": ["student"]}))
+    students = np.unique([row.row.cells.get("student", row.id) for row in rows], return_inverse=True)[1]
+    return [response_of(item, row) for row in rows], np.array([row.first for row in rows]), students
+
+
+def with_interval(statistic: Callable[[np.ndarray], np.ndarray], students: np.ndarray) -> str:
+    """A statistic of row weights, with a 95% interval from resampling students."""
+    count = students.max() + 1
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, students]
+    low, high = np.nanpercentile(statistic(draws), [2.5, 97.5])
+    return f"{statistic(np.ones(len(students))):.3f} ({low:.2f} to {high:.2f})"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+    print(flush=True)
+
+
+def print_machine() -> None:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    processor = named[1] if named else platform.processor()
+    print(f"{processor}, {torch.get_num_threads()} threads, {Runtime.detect().name}, torch {torch.__version__}\n")

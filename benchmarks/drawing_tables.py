@@ -1,0 +1,126 @@
+"""The drawing paper's Tables 2 and 3, and its correlation of confidence with accuracy, for any drawing item.
+
+Frozen is a linear head on the frozen backbone (the paper's is untrained, and scores at chance). The next three rows
+share an adapter that sees every patch, as in the paper. The last two are the stored version.
+"""
+
+import argparse
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import pearsonr
+
+from common import live_item, print_machine, print_table, test_table, with_interval
+from suremark import Scorer, Store
+from suremark.confidence import Method, accepted, aggregate, softmax
+from suremark.items import Item
+from suremark.models.adapter import Adapter
+from suremark.models.backbone import Backbone, plain_features
+from suremark.models.prediction import predict
+from suremark_training.dataset import load_dataset, read_tables
+from suremark_training.trainer import Trainer
+from suremark_training.validation import statistics as st
+
+BANDS = 5
+
+
+def fitted_on_every_patch(item: Item, **training: int) -> Adapter:
+    trainer = Trainer(
+        item.model_copy(update={"skip_blank": False, "training": item.training.model_copy(update=training)})
+    )
+    data, _ = load_dataset(item, read_tables(item), trainer.screen)
+    return trainer.fit(data).checkpoints[-1].to(trainer.backbone.runtime)
+
+
+def all_views(backbone: Backbone, adapter: Adapter, pages: Sequence[Any], method: Method) -> tuple[np.ndarray, float]:
+    """The probabilities of each view, and the milliseconds that one view of one drawing takes."""
+    started = time.perf_counter()
+    logits = [adapter.logits(plain_features(backbone, pages, adapter, view), pages) for view in range(method.views)]
+    return softmax(np.stack(logits, 1), method.sizes), 1000 * (time.perf_counter() - started) / len(
+        pages
+    ) / method.views
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--store", required=True, type=Store)
+    parser.add_argument("--set", action="append", default=[])
+    arguments = parser.parse_args()
+    item = live_item(arguments.folder, arguments.store, arguments.set)
+    version = Scorer(arguments.store).load(item.id)
+    backbone, ours, method = version.backbone, version.model.adapter, version.model.method
+    responses, labels, students = test_table(item, arguments.folder)
+    pages, human = [screened.input for screened in version.screen(responses)], labels[:, 0]
+
+    frozen, paper = fitted_on_every_patch(item, epochs=0), fitted_on_every_patch(item)
+    frozen_view, frozen_ms = all_views(backbone, frozen, pages, replace(method, views=1))
+    views, ms = all_views(backbone, paper, pages, method)
+    inked_views, inked_ms = all_views(backbone, ours, pages, method)
+    started = time.perf_counter()
+    fast = predict(backbone, pages, [version.model] * len(pages))
+    fast_ms = 1000 * (time.perf_counter() - started) / len(pages)
+    level, confidence = np.array([p.levels[0] for p in fast]), np.array([p.confidence for p in fast])
+    full = aggregate(inked_views, method)
+
+    def row(name: str, adapter: Adapter, m: np.ndarray, milliseconds: float) -> list[object]:
+        w = np.ones(len(m))
+        macro = [
+            np.mean([np.nan_to_num(f(human, m, w, k)) for k in range(method.sizes[0])])
+            for f in (st.precision, st.recall, st.f1)
+        ]
+        accuracy, qwk = (with_interval(partial(f, human, m), students) for f in (st.exact, st.qwk))
+        trained = sum(tensor.numel() for tensor in adapter.tensors().values())
+        ordered = next(iter(item.traits.values())).ordered
+        return [
+            name,
+            accuracy,
+            float(st.kappa(human, m, w)),
+            qwk if ordered else "",
+            *macro,
+            f"{trained / 1e6:.3f}M",
+            f"{milliseconds:.0f}",
+        ]
+
+    print_machine()
+    print(
+        f"{item.id}: {len(pages)} test drawings, {sum(p.numel() for p in backbone.network.parameters()) / 1e6:.1f}M backbone parameters\n"
+    )
+    print_table(
+        ["Method", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
+        [
+            row("Frozen", frozen, aggregate(frozen_view, method).levels[:, 0], frozen_ms),
+            row("LoRA", paper, aggregate(views[:, :1], method).levels[:, 0], ms),
+            row("CA-Uniform", paper, aggregate(views, replace(method, eta=1)).levels[:, 0], ms * method.views),
+            row("CA-Selective", paper, aggregate(views, method).levels[:, 0], ms * method.views),
+            row("Ours, every view", ours, full.levels[:, 0], inked_ms * method.views),
+            row("Ours, fast path", ours, level, fast_ms),
+        ],
+    )
+
+    scored = accepted(confidence, method.threshold)
+    same = (scored == accepted(full.confidence, method.threshold)) & (~scored | (level == full.levels[:, 0]))
+    print(f"Early stopping: {np.mean([p.views for p in fast]):.1f} views; {same.sum()} of {len(same)} decisions kept.")
+    selective = aggregate(views, method)
+    for name, m, sure in (
+        ("CA-Selective", selective.levels[:, 0], selective.confidence),
+        ("Fast path", level, confidence),
+    ):
+        # As in the paper, a point is a mean confidence and an accuracy: here, of a band of one level's responses.
+        by_level = [np.flatnonzero(m == k)[np.argsort(sure[m == k])] for k in np.unique(m)]
+        bands = [band for rows in by_level for band in np.array_split(rows, BANDS) if len(band)]
+        banded = pearsonr([sure[band].mean() for band in bands], [(m == human)[band].mean() for band in bands])
+        single = pearsonr(sure, (m == human).astype(float))
+        print(
+            f"{name}: confidence and accuracy correlate at r = {banded.statistic:.2f} (p = {banded.pvalue:.2g}) over "
+            f"{len(bands)} bands, and r = {single.statistic:.2f} (p = {single.pvalue:.2g}) over single drawings."
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""Small random backbones and items trained on them. They test the machinery; benchmarks measure accuracy."""
+
+import os
+import string
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from helpers import EASY_GATES
+from suremark import Scorer, Store, load_item
+from suremark_training import synthetic_items
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+for variable in ("SUREMARK_STORE", "SUREMARK_PRECISION"):
+    os.environ.pop(variable, None)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("SUREMARK_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("the outside data sets are absent; set SUREMARK_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_vit(tmp_path_factory):
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    folder, shape = tmp_path_factory.mktemp("vit"), {"embed_dim": 48, "depth": 3, "num_heads": 3, "img_size": 112}
+    timm.models._hub.save_for_hf(
+        timm.create_model("vit_tiny_patch16_224", **shape), folder, model_args=shape, safe_serialization=True
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_bert(tmp_path_factory):
+    """Shaped like SciBERT's folder: a vocabulary, pickled weights, and no tokenizer settings."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("bert")
+    phrases = str([synthetic_items.PLAIN, synthetic_items.IDEAS, synthetic_items.WORDS, synthetic_items.HEDGES])
+    words = sorted({word.strip(string.punctuation) for word in phrases.split()} - set(string.ascii_lowercase) - {""})
+    letters = [prefix + c for prefix in ("", "##") for c in string.ascii_lowercase + string.digits]
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", ",", *letters, *words]
+    (folder / "vocab.txt").write_text("\n".join(vocabulary))
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    config = transformers.BertConfig(vocab_size=len(vocabulary), max_position_embeddings=128, **shape)
+    config.save_pretrained(folder)
+    torch.save(transformers.BertForPreTraining(config).state_dict(), folder / "pytorch_model.bin")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def drawing_file(tmp_path_factory):
+    return synthetic_items.drawing_item(tmp_path_factory.mktemp("drawing"), train=200, test=24)
+
+
+@pytest.fixture(scope="session")
+def text_file(tmp_path_factory):
+    return synthetic_items.text_item(tmp_path_factory.mktemp("text"), train=300, test=40)
+
+
+@pytest.fixture(scope="session")
+def drawing_item(drawing_file, small_vit):
+    return lambda *more: load_item(
+        drawing_file, [f"backbone={small_vit}", EASY_GATES, "training={epochs: 10, learning_rate: 0.005}", *more]
+    )
+
+
+@pytest.fixture(scope="session")
+def text_item(text_file, small_bert):
+    basics = [f"backbone={small_bert}", EASY_GATES, "augmentation=weighting", "alerts=[purple emergency]"]
+    return lambda *more: load_item(text_file, [*basics, *more])
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory, drawing_item, text_item):
+    """Two live items of each kind. Tests that change a store work on a copy."""
+    from suremark_training.train import train
+
+    store = Store(tmp_path_factory.mktemp("store"))
+    others = ["seed=1", "training.rank=4", "training.epochs=2"]
+    for item in (
+        drawing_item(),
+        drawing_item("id=other-drawing", *others),
+        text_item(),
+        text_item("id=other-text", *others),
+    ):
+        assert train(item, store).live
+    return store
+
+
+@pytest.fixture(scope="session")
+def scorer(store):
+    return Scorer(store)

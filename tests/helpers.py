@@ -1,0 +1,65 @@
+import csv
+import io
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+
+from suremark import Response, Store
+
+EASY_GATES = "gates={qwk: -1, smd: 9, min_cases: 2, min_rare: 1}"
+BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; docs/scoring.md states it
+
+
+def suremark(*arguments, **options):
+    command = [sys.executable, "-m", "suremark", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+
+
+def encoded(image, kind="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def held_back(item_file, item):
+    """The responses of a synthetic item's test table."""
+    folder = item_file.parent
+    return [
+        Response(row["id"], item, (folder / row["image"]).read_bytes() if "image" in row else None, row.get("text"))
+        for row in read_csv(folder / "test.csv")
+    ]
+
+
+def copy_of(store, folder):
+    return Store(shutil.copytree(store.location, folder / "store"))
+
+
+def probabilities(results):
+    rows = [[p for trait in r.traits.values() for _, p in sorted(trait.probabilities.items())] for r in results]
+    return np.concatenate(rows)
+
+
+def assert_same(results, expected, tolerance=BF16_TOLERANCE):
+    def facts(r):
+        return r.id, r.item, r.version, r.sha256, r.decision, r.reason, r.alert, r.read_behind, r.progression
+
+    assert list(map(facts, results)) == list(map(facts, expected))
+    assert [[t.level for t in r.traits.values()] for r in results] == [
+        [t.level for t in r.traits.values()] for r in expected
+    ]
+    np.testing.assert_allclose(probabilities(results), probabilities(expected), atol=tolerance)

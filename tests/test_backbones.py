@@ -1,0 +1,110 @@
+"""Our forward passes against the libraries' own, on real pretrained weights."""
+
+import random
+import subprocess
+import sys
+
+import peft
+import pytest
+import timm
+import torch
+import transformers
+
+from helpers import encoded
+from suremark import SuremarkError
+from suremark.inputs.drawings import decode, to_page
+from suremark.models.adapter import Adapter
+from suremark.models.backbone import load_backbone
+from suremark.models.runtime import Runtime
+from suremark.models.views import fixed_views
+from suremark_training.synthetic_items import draw_diffusion
+
+VIT, ENCODER = "vit_tiny_patch16_224", "sentence-transformers/all-MiniLM-L6-v2"
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+PAGES = [to_page(decode(encoded(draw_diffusion(k % 3, random.Random(k)))), 224) for k in range(4)]
+NAMES = ["one", "two", "two", "one"]
+
+
+def with_two_adapters(network, layers):
+    """peft's own model, and its two random adapters as our data."""
+    torch.manual_seed(0)
+    configs = [peft.LoraConfig(r=r, lora_alpha=4, target_modules=layers, init_lora_weights=False) for r in (16, 8)]
+    model = peft.get_peft_model(network, configs[0], adapter_name="one")
+    model.add_adapter("two", configs[1])
+    modules = {layer: network.get_submodule(layer) for layer in layers}
+    adapters = {
+        name: {
+            k: (m.lora_A[name].weight.data, m.lora_B[name].weight.data * m.scaling[name]) for k, m in modules.items()
+        }
+        for name in ("one", "two")
+    }
+    return model.eval(), adapters
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@torch.no_grad()
+def test_packed_drawings_with_mixed_adapters_match_peft(device):
+    runtime = Runtime(device, "fp32")
+    ours = load_backbone("drawing", VIT, runtime)
+    theirs, loras = with_two_adapters(timm.create_model(VIT, pretrained=True, num_classes=0), ours.lora_layers)
+    adapters = {name: Adapter(lora, skip_blank=False).to(runtime) for name, lora in loras.items()}
+    pixels = torch.stack([torch.tensor(page.pixels) for page in PAGES]).permute(0, 3, 1, 2) / 127.5 - 1
+
+    expected = theirs(pixels, adapter_names=NAMES)
+    found = ours.features(PAGES, [adapters[name] for name in NAMES], [0] * 4)
+    torch.testing.assert_close(found[:, :192], expected, atol=5e-3, rtol=0)
+    assert (expected - theirs(pixels, adapter_names=["two", "one", "one", "two"])).abs().max() > 0.5
+
+
+@torch.no_grad()
+def test_skipping_blank_patches_is_timm_on_the_inked_ones():
+    ours = load_backbone("drawing", VIT, Runtime("cpu", "fp32"))
+    network = timm.create_model(VIT, pretrained=True, num_classes=0).eval()
+    for page, found in zip(PAGES, ours.features(PAGES, [Adapter()] * 4, [0] * 4), strict=True):
+        pixels = torch.tensor(page.pixels).permute(2, 0, 1)[None]
+        inked = torch.nn.functional.max_pool2d(255.0 - pixels, 16).amax(1).flatten() > 20
+        tokens = network._pos_embed(network.patch_embed(pixels / 127.5 - 1))[:, [True, *inked.tolist()]]
+        assert 5 < inked.sum() < 120
+        torch.testing.assert_close(found[:192], network.norm(network.blocks(tokens))[0, 0], atol=5e-3, rtol=0)
+
+
+def test_blank_is_relative_to_the_colour_of_the_page():
+    ours, light = load_backbone("drawing", VIT, Runtime("cpu", "fp32")), draw_diffusion(0, random.Random(0))
+    pages = [to_page(image, 224) for image in (light, light.point(lambda v: 255 - v))]
+    on_white, on_black = ours.embed(pages, fixed_views([3, 3]), [True, True])
+    assert len(on_white) == len(on_black) < 100
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@torch.no_grad()
+def test_texts_with_mixed_adapters_match_peft(device):
+    runtime = Runtime(device, "fp32")
+    ours = load_backbone("text", ENCODER, runtime)
+    theirs, loras = with_two_adapters(transformers.AutoModel.from_pretrained(ENCODER), ours.lora_layers)
+    adapters = {name: Adapter(lora).to(runtime) for name, lora in loras.items()}
+    passages = ours.passages(["It spreads.", "The dye melts.", "Hot particles move faster " * 9, "None"])
+
+    found = ours.features(passages, [adapters[name] for name in NAMES], [0] * 4)
+    for passage, name, features in zip(passages, NAMES, found, strict=True):
+        states = theirs(input_ids=torch.tensor([passage.tokens]), adapter_names=[name]).last_hidden_state[0]
+        torch.testing.assert_close(features, torch.cat([states.mean(0), states.amax(0)]), atol=2e-3, rtol=0)
+    assert len(ours.passages(["word " * 700])[0].tokens) == 702 > ours.window == 512
+
+
+def test_a_folder_shaped_like_scibert_takes_its_window_from_the_model(small_bert):
+    backbone = load_backbone("text", str(small_bert), Runtime.detect())
+    assert backbone.window == 128
+    assert backbone.tokenizer.unk_token_id not in backbone.passages(["The DYE spreads"])[0].tokens
+
+
+@pytest.mark.parametrize("kind", ["drawing", "text"])
+def test_a_folder_without_a_backbone_gets_a_clear_error(kind, tmp_path):
+    with pytest.raises(SuremarkError, match="Cannot load the backbone"):
+        load_backbone(kind, str(tmp_path), Runtime.detect())
+
+
+def test_the_client_and_the_router_load_neither_torch_nor_ray():
+    code = "from suremark import Client; import suremark.cli, suremark_services.server, sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "grpc" in loaded
+    assert not {"torch", "ray"} & set(loaded)

@@ -1,0 +1,136 @@
+import contextlib
+import random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageOps
+
+from helpers import encoded
+from suremark.errors import ResponseError
+from suremark.inputs.drawings import decode, is_blank, is_nearly_blank, to_page
+from suremark.limits import MAX_IMAGE_BYTES
+from suremark.models.views import fixed_views, random_views, render
+from suremark_training.synthetic_items import draw_diffusion
+
+PLAIN = draw_diffusion(2, random.Random(0)).crop((0, 0, 448, 400)).convert("L").point(lambda v: 255 * (v > 200))
+
+
+def page(data):
+    return to_page(decode(data), 224)
+
+
+def transparent():
+    image = Image.new("RGBA", PLAIN.size)
+    image.putalpha(ImageOps.invert(PLAIN))
+    return encoded(image)
+
+
+def palette():
+    image = Image.fromarray((np.asarray(PLAIN) > 0).astype(np.uint8))
+    image.putpalette([0, 0, 0, 0, 0, 0])
+    return encoded(image, transparency=1, bits=8)
+
+
+def rotated():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return encoded(PLAIN.rotate(90, expand=True), exif=exif)
+
+
+FORMS = {
+    "alpha": transparent,
+    "palette transparency": palette,
+    "EXIF rotation": rotated,
+    "1-bit": lambda: encoded(PLAIN.convert("1"), "TIFF"),
+    "16-bit": lambda: encoded(Image.fromarray(np.asarray(PLAIN).astype(np.uint16) * 256 + 200)),
+    "CMYK": lambda: encoded(PLAIN.convert("CMYK"), "TIFF"),
+    "GIF": lambda: encoded(PLAIN, "GIF"),
+    "BMP": lambda: encoded(PLAIN, "BMP"),
+    "WebP": lambda: encoded(PLAIN, "WEBP", lossless=True),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_plain_page(form):
+    np.testing.assert_array_equal(page(FORMS[form]()).pixels, page(encoded(PLAIN)).pixels)
+
+
+def test_off_white_paper_becomes_white():
+    scan = ImageOps.colorize(PLAIN, "black", (232, 224, 200))
+    assert np.abs(page(encoded(scan)).pixels.astype(int) - page(encoded(PLAIN)).pixels).max() <= 2
+
+
+def test_a_wide_canvas_is_not_stretched():
+    image = Image.new("L", (1120, 280), "white")
+    ImageDraw.Draw(image).rectangle((100, 40, 299, 239), "black")
+    inked = page(encoded(image)).pixels[:, :, 0] < 128
+    assert inked.any(0).sum() == inked.any(1).sum() == 40
+
+
+@pytest.mark.parametrize(
+    ("make", "reason", "cause"),
+    [
+        (lambda: b"", "unreadable", "not an image"),
+        (lambda: b"%PDF-1.4", "unreadable", "not an image"),
+        (lambda: encoded(PLAIN)[:-300], "unreadable", "cut off"),
+        (lambda: encoded(PLAIN, "TIFF", save_all=True, append_images=[PLAIN]), "unreadable", "several pages"),
+        (lambda: bytes(MAX_IMAGE_BYTES + 1), "too_large", "25 MB"),
+        (lambda: encoded(Image.new("1", (8001, 8000))), "too_large", "64 megapixels"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(make, reason, cause):
+    with pytest.raises(ResponseError, match=cause) as caught:
+        decode(make())
+    assert caught.value.reason == reason
+
+
+@given(st.sampled_from(["PNG", "JPEG", "GIF", "BMP", "WEBP"]), st.integers(0, 400), st.binary(min_size=1, max_size=4))
+def test_a_damaged_file_gives_a_page_or_our_own_error(kind, place, damage):
+    data = encoded(PLAIN.resize((60, 50)), kind)
+    with contextlib.suppress(ResponseError):
+        assert page(data[:place] + damage + data[place + len(damage) :]).pixels.shape == (224, 224, 3)
+
+
+def test_only_an_untouched_canvas_is_blank():
+    assert is_blank(Image.new("RGB", (2000, 2000), "white"))
+    assert is_blank(Image.new("RGBA", (50, 50)))
+    dot, faint, white_ink = (
+        Image.new("RGB", (2000, 2000), "white"),
+        PLAIN.point(lambda v: max(v, 240)),
+        Image.new("RGBA", PLAIN.size, "white"),
+    )
+    dot.putpixel((777, 777), (0, 0, 0))
+    white_ink.putalpha(ImageOps.invert(PLAIN))
+    for doubtful in (dot, faint.convert("RGB"), white_ink, Image.new("RGB", (50, 50), "black")):
+        assert not is_blank(doubtful)
+        assert is_nearly_blank(to_page(doubtful, 224))
+    assert not is_nearly_blank(page(encoded(PLAIN)))
+
+
+def test_a_starter_image_is_blank_only_while_untouched():
+    starter = PLAIN.convert("RGB")
+    touched, drawn = starter.copy(), starter.copy()
+    touched.putpixel((5, 5), (0, 0, 0))
+    ImageDraw.Draw(drawn).circle((30, 30), 25, "red")
+    resaved = decode(encoded(starter, "JPEG"))
+    assert [is_blank(image, starter) for image in (starter, touched, resaved, drawn)] == [True, False, False, False]
+    doubtful = [is_nearly_blank(to_page(image, 224), to_page(starter, 224)) for image in (touched, resaved, drawn)]
+    assert doubtful == [True, True, False]
+
+
+def test_views_keep_the_whole_page_and_neither_flip_nor_stretch():
+    torch.manual_seed(0)
+    transforms = torch.cat([fixed_views(range(200)), random_views(500)])
+    turn, shift = transforms[:, :, :2], transforms[:, :, 2:]
+    corners = torch.linalg.solve(turn, torch.tensor([[-1.0, -1, 1, 1], [-1, 1, -1, 1]]) - shift)
+    assert corners.abs().max() <= 1 + 1e-5
+    torch.testing.assert_close(turn.mT @ turn, torch.eye(2) * turn.det()[:, None, None])
+    assert len(fixed_views(range(20)).flatten(1).unique(dim=0)) == 20
+
+
+def test_the_first_view_is_the_page_itself():
+    ink = torch.rand(1, 3, 32, 32)
+    torch.testing.assert_close(render(ink, fixed_views([0])), ink, atol=1e-4, rtol=0)

@@ -1,0 +1,108 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+import urllib3
+
+from suremark import SuremarkError
+from suremark_training.augmentation import llm as remedy
+from suremark_training.augmentation.remedy import Need
+
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture
+def need(text_item):
+    def need(url, common=70, model="m", timeout=0.5):
+        item = text_item(f"llm={{url: '{url}', model: '{model}', timeout: {timeout}, retries: 1}}")
+        texts = ["The dye melts in the cup.", "Heat melts the red dye.", *["It spreads."] * common]
+        return Need(item, "melting", 1, list(map(str, range(len(texts)))), texts, np.array([1, 1] + [0] * common), None)
+
+    return need
+
+
+@pytest.fixture
+def scripted():
+    """A server that gives the answers in `script` in turn, and keeps the requests."""
+    script, requests = [], []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append((self.path, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+            status, content = script.pop(0)
+            if status is None:
+                time.sleep(1)
+                return
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": content}}]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1", script, requests
+        server.shutdown()
+
+
+def test_it_asks_until_the_ratio_is_ten_to_one_and_retries(need, scripted, monkeypatch):
+    url, script, requests = scripted
+    monkeypatch.setenv(remedy.KEY_VARIABLE, "key")
+    first = (
+        "Sure:\n1. It melts.\n2. It does not melt.\n3. The dye melts in the cup\n4. It melts in 5 minutes\n5. It melts!"
+    )
+    script += [(503, ""), (200, first), (None, ""), (200, "\n".join(f"- {word} melts" for word in "abcde"))]
+    rows = remedy.llm(need(url), np.random.default_rng(0))
+    assert [row.text for row in rows] == ["It melts.", "a melts", "b melts", "c melts", "d melts"]
+    assert {frozenset(row.parents) for row in rows} == {frozenset("01")}
+    path, headers, body = requests[0]
+    assert (path, headers["Authorization"], body["model"]) == ("/v1/chat/completions", "Bearer key", "m")
+    for part in ("Explain why dye", "Says, wrongly", "The dye melts in the cup.", "Heat melts the red dye."):
+        assert part in body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(("status", "cause"), [(401, "HTTP 401"), (307, "HTTP 307"), (500, "no answer in 2 tries")])
+def test_a_failing_endpoint_is_named_without_its_reply_and_is_not_followed(need, scripted, status, cause):
+    url, script, requests = scripted
+    script += [(status, "private")] * 2
+    with pytest.raises(SuremarkError, match=cause) as caught:
+        remedy.llm(need(url), np.random.default_rng(0))
+    assert "private" not in str(caught.value) and {path for path, _, _ in requests} == {"/v1/chat/completions"}
+
+
+def test_against_a_real_model_server(need):
+    from huggingface_hub import snapshot_download
+
+    model = snapshot_download(
+        CHAT_MODEL, allow_patterns=["config.json", "generation_config.json", "tokenizer*", "model.safetensors"]
+    )
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        model,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    with subprocess.Popen(command, env=offline) as server:
+        try:
+            patient = urllib3.Retry(120, backoff_factor=0.5, backoff_max=1)
+            urllib3.request("GET", f"http://127.0.0.1:{port}/health", retries=patient)
+            rows = remedy.llm(need(f"http://127.0.0.1:{port}/v1", 30, model, timeout=120), np.random.default_rng(0))
+        finally:
+            server.kill()
+    assert len(rows) == 1 and rows[0].text

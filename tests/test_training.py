@@ -1,0 +1,163 @@
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import copy_of, held_back, read_csv, write_csv
+from suremark import Response, Scorer, Store, SuremarkError
+from suremark.manifest import WEIGHTS
+from suremark_training import splits
+from suremark_training.dataset import load_dataset, read_tables
+from suremark_training.loss import RubricLoss, Scale
+from suremark_training.train import split, train
+from suremark_training.trainer import Trainer
+
+TEXT = "dye-explanation"
+
+
+@pytest.fixture
+def rows(text_file):
+    return read_csv(text_file.with_name("train.csv"))
+
+
+def test_the_models_learn(store):
+    for item in ("dye-drawing", TEXT):
+        assert min(trait["engine"]["qwk"] for trait in store.manifest(item).validation["traits"].values()) > 0.5
+
+
+def test_the_same_seed_gives_the_same_weights(store, text_item, tmp_path):
+    again = train(text_item(), Store(tmp_path)).manifest
+    assert again.checksums[WEIGHTS] == store.manifest(TEXT).checksums[WEIGHTS]
+
+
+def test_the_store_holds_no_response_and_no_id(store, rows):
+    stored = b"".join(path.read_bytes() for path in Path(store.location).rglob("*") if path.is_file())
+    assert not [row["id"] for row in rows if row["id"].encode() in stored or row["text"].encode() in stored]
+    assert b"partickles" not in stored
+    found = splits.stored_splits(store, store.manifest(TEXT), np.array([row["id"] for row in rows] + ["new"]))
+    assert set(found[:-1]) == {"fit", "choose", "judge"} and found[-1] == ""
+
+
+def test_the_labels_that_judge_and_certify_choose_nothing_else(text_item, tmp_path):
+    item = text_item("augmentation=smote")
+    trainer = Trainer(item)
+    data, _ = load_dataset(item, read_tables(item), trainer.screen)
+    (part,) = splits.parts(split(item, data, Store(tmp_path)))
+
+    def outcome(flipped):
+        labels = data.labels.copy()
+        labels[flipped] = 1 - labels[flipped]
+        found = trainer.run(replace(data, labels=labels), [part])
+        assert found.held_out[0].rows[found.held_out[0].judged].tolist() == part.judge.tolist()
+        tensors = found.adapter.tensors() | found.familiarity.tensors()
+        return {name: t.tolist() for name, t in tensors.items()}, found.choices.cuts, found.held_out[0].views.tolist()
+
+    honest = outcome([])
+    assert outcome(part.judge) == honest
+    assert outcome(part.choose) != honest
+
+
+def test_a_small_item_is_judged_out_of_fold_on_every_row_and_refitted_on_all(
+    text_item, text_file, tmp_path, monkeypatch
+):
+    sizes, fit = [], Trainer.fit
+    monkeypatch.setattr(Trainer, "fit", lambda self, data, stage: sizes.append(len(data)) or fit(self, data, stage))
+    item = text_item("training.epochs=1").model_copy(update={"folds": None})
+    manifest = train(item, Store(tmp_path)).manifest
+    assert manifest.validation["out_of_fold"] and manifest.validation["responses"] == 300
+    assert (len(sizes), sum(sizes[:5]), sizes[5]) == (6, 4 * 300, 300)
+    assert manifest.validation["reasons"]["low_confidence"] == pytest.approx(75, abs=2)
+
+
+def test_what_was_judged_is_what_is_served(text_item, rows, tmp_path):
+    item, store = text_item(), Store(tmp_path)
+    manifest = train(item, store).manifest
+    assigned = splits.stored_splits(store, manifest, np.array([row["id"] for row in rows]))
+    judged = [row for row, name in zip(rows, assigned, strict=True) if name == "judge"]
+    results = Scorer(store).score(Response(row["id"], TEXT, text=row["text"]) for row in judged)
+    assert sum(result.decision == "scored" for result in results) == manifest.validation["scored"]
+    right = np.mean([r.traits["motion"].suggested == row["motion"] for r, row in zip(results, judged, strict=True)])
+    assert right == pytest.approx(manifest.validation["traits"]["motion"]["engine"]["exact"])
+
+
+def test_only_a_first_passing_version_goes_live_by_itself(text_item, tmp_path):
+    store, quick = Store(tmp_path), "training.epochs=0"
+    failed = train(text_item(quick, "gates.qwk=1.1"), store, promote=True)
+    assert not failed.live and "below the minimum of 1.1" in failed.manifest.blockers[0]
+    assert [train(text_item(quick), store).live for _ in range(2)] == [True, False]
+    promoted = train(text_item(quick), store, promote=True)
+    assert promoted.live and store.live(TEXT) == 4
+    assert promoted.manifest.validation["comparison"]["n"] == promoted.manifest.validation["responses"]
+
+
+def test_a_worse_version_does_not_replace_the_live_one(store, text_item, rows, tmp_path):
+    store = copy_of(store, tmp_path)
+    lies = [
+        row | {"id": f"lie-{k}", "text": f"{row['text']} a{k}", "motion": 1 - int(row["motion"])}
+        for k, row in enumerate(rows * 3)
+    ]
+    tables = f"data=[train.csv, {write_csv(tmp_path / 'later.csv', lies)}]"
+    trained = train(text_item(tables, "training.epochs=0"), store, promote=True)
+    assert not trained.live and "motion" in trained.manifest.validation["comparison"]["worse"]
+    assert trained.manifest.validation["responses"] == store.manifest(TEXT).validation["responses"]
+
+
+def test_when_nothing_can_be_certified_all_is_deferred_and_it_says_what_it_would_take(text_item, text_file, tmp_path):
+    manifest = train(text_item("deferral.max_disagreement=0.02"), Store(tmp_path)).manifest
+    assert manifest.threshold is None and "more scored responses" in manifest.validation["policy"]
+    assert {result.decision for result in Scorer(tmp_path).score(held_back(text_file, TEXT))} == {"deferred"}
+
+
+def test_problems_in_a_table_are_reported_together_by_row(text_item, rows, tmp_path):
+    rows[0]["motion"], rows[1]["melting"], rows[3]["id"], rows[4]["motion"] = "`", "10", rows[2]["id"], rows[4]["text"]
+    with pytest.raises(SuremarkError) as caught:
+        train(text_item(f"data={write_csv(tmp_path / 't.csv', rows)}"), Store(tmp_path / "store"))
+    causes = [
+        "row 2: '`' is not a level of motion",
+        "row 3: '10' is not",
+        "row 5: the id is the same as in row 4",
+        "row 6",
+    ]
+    assert all(f"t.csv, {cause}" in str(caught.value) for cause in causes)
+    assert rows[4]["text"] not in str(caught.value) and not (tmp_path / "store").exists()
+
+
+def test_a_missing_or_unreadable_image_names_its_row(drawing_item, drawing_file, tmp_path):
+    rows = [
+        row | {"image": drawing_file.parent / row["image"]} for row in read_csv(drawing_file.with_name("train.csv"))
+    ]
+    for image, cause in (("gone.png", "there is no file"), (drawing_file, "the file is not an image")):
+        rows[7]["image"] = image
+        with pytest.raises(SuremarkError, match=f"row 9: {cause}"):
+            train(drawing_item(f"data={write_csv(tmp_path / 't.csv', rows)}"), Store(tmp_path))
+
+
+def test_a_level_with_too_few_examples_is_named_before_any_model_loads(text_item, tmp_path):
+    with pytest.raises(SuremarkError, match="level 2 of motion has 0"):
+        train(text_item("traits.motion.levels=[0, 1, 2]", "backbone=/nowhere"), Store(tmp_path))
+
+
+def test_missing_labels_are_masked_and_unusable_rows_are_counted(text_item, rows, tmp_path):
+    for row in random.Random(0).sample(rows[3:], 100):
+        row["motion"] = ""
+    rows[0]["text"], rows[1]["text"] = " ", "dye " * 200
+    rows[2] |= {"motion": "", "collisions": "NA", "melting": ""}
+    manifest = train(text_item(f"data={write_csv(tmp_path / 't.csv', rows)}"), Store(tmp_path)).manifest
+    traits = manifest.validation["traits"]
+    assert manifest.training["left_out"] == {"blank": 1, "too_long": 1, "no_label": 1}
+    assert traits["motion"]["engine"]["n"] < traits["melting"]["engine"]["n"]
+    assert traits["motion"]["engine"]["qwk"] > 0.5
+
+
+def test_the_loss_is_cross_entropy_and_ignores_missing_labels():
+    labels = torch.tensor([[[1, np.nan], [np.nan, np.nan]], [[0, np.nan], [2, np.nan]]])
+    logits = torch.randn(2, 5, requires_grad=True)
+    loss = RubricLoss(labels, [Scale(2, True, False), Scale(3, False, False)], 1)(logits, torch.arange(2))
+    entropy = torch.nn.functional.cross_entropy
+    expected = entropy(logits[:, :2], torch.tensor([1, 0])) + entropy(logits[1:, 2:], torch.tensor([2]))
+    loss.backward()
+    assert loss.item() == pytest.approx(expected.item() / 2)
+    assert not logits.grad[0, 2:].any()
