@@ -88,9 +88,8 @@ def main() -> None:
         ]
 
     print_machine()
-    print(
-        f"{item.id}: {len(pages)} test drawings, {sum(p.numel() for p in backbone.network.parameters()) / 1e6:.1f}M backbone parameters\n"
-    )
+    parameters = sum(weights.numel() for weights in backbone.network.parameters())
+    print(f"{item.id}: {len(pages)} test drawings, {parameters / 1e6:.1f}M backbone parameters\n")
     print_table(
         ["Method", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
         [

@@ -72,25 +72,25 @@ class Gates(Settings):
     qwk_drop: float = 0.10
     smd: float = 0.15
     dsm: float = 0.10
-    min_cases: int = Field(50, ge=2)
-    min_rare: int = Field(10, ge=1)  # outside the commonest level: a kappa that rests on a handful can pass by luck
-    min_subgroup: int = Field(20, ge=2)
+    min_cases: int = Field(default=50, ge=2)
+    min_rare: int = Field(default=10, ge=1)  # outside the commonest level: a kappa on a handful can pass by luck
+    min_subgroup: int = Field(default=20, ge=2)
 
 
 class Training(Settings):
     """Overrides of the default recipe for the item's kind."""
 
-    epochs: int | None = Field(None, ge=0)
-    learning_rate: float | None = Field(None, gt=0)
-    batch_size: int | None = Field(None, ge=1)
-    rank: int | None = Field(None, ge=1)
+    epochs: int | None = Field(default=None, ge=0)
+    learning_rate: float | None = Field(default=None, gt=0)
+    batch_size: int | None = Field(default=None, ge=1)
+    rank: int | None = Field(default=None, ge=1)
 
 
 class Llm(Settings):
     url: str = Field(pattern=r"^https?://[^@?]+$")  # no credentials: the item is copied into the store
     model: str
-    timeout: float = Field(120, gt=0)
-    retries: int = Field(3, ge=0)
+    timeout: float = Field(default=120, gt=0)
+    retries: int = Field(default=3, ge=0)
 
 
 class Rule(Settings):
@@ -111,12 +111,12 @@ class Item(Settings):
     read_behind: Share = 0.02
     gates: Gates = Gates()
     progression: list[Rule] = []
-    folds: int | None = Field(None, ge=0, le=20)
-    seed: int = Field(0, ge=0, lt=2**32)
+    folds: int | None = Field(default=None, ge=0, le=20)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     training: Training = Training()
 
-    views: int = Field(20, ge=1, le=200)
-    eta: float = Field(0.75, gt=0, le=1)
+    views: int = Field(default=20, ge=1, le=200)
+    eta: float = Field(default=0.75, gt=0, le=1)
     early_stopping: bool = True
     skip_blank: bool = True
     starter: str | None = None

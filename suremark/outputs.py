@@ -17,6 +17,7 @@ Schema = Mapping[str, type]
 
 # What a spreadsheet would run as a formula, with any quotes that we or the user put before it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def check_output(location: str, inputs: Sequence[str]) -> None:
@@ -41,16 +42,18 @@ def _suffix(location: str) -> str:
     return PurePath(location).suffix.lower()
 
 
-def _cell(value: Any) -> Any:
+def _cell(column: str, value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
+    if column != "id" and isinstance(value, str) and _NEGATIVE.fullmatch(value):  # a level such as -1 is no formula
+        return value
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _write_csv(file: BinaryIO, schema: Schema, rows: Rows) -> None:
     writer = csv.writer(codecs.getwriter("utf-8")(file))
     writer.writerow(schema)
-    writer.writerows([_cell(row.get(column)) for column in schema] for row in rows)
+    writer.writerows([_cell(column, row.get(column)) for column in schema] for row in rows)
 
 
 def _write_json_lines(file: BinaryIO, schema: Schema, rows: Rows) -> None:

@@ -135,7 +135,7 @@ class Store:
     def rollback(self, item: str) -> int:
         """Undo the latest promotion that still stands, and return the version that is live again."""
         self.manifest(item)
-        history, standing = self.history(item), []
+        history, standing = self.history(item), list[Promotion]()
         for entry in history:
             standing = [*standing, entry] if entry.action == "promote" else standing[:-1]
         if len(standing) < 2:

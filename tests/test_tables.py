@@ -71,8 +71,8 @@ def test_levels_match_however_they_were_typed():
 @given(st.lists(st.text(st.characters(codec="utf-8") | st.sampled_from("=+-@'\"\n,")), min_size=1, max_size=5))
 def test_written_text_is_never_a_formula_and_reads_back(tmp_path_factory, texts):
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
-    write_table(str(path), {"id": int, "text": str}, ({"id": k, "text": text} for k, text in enumerate(texts)))
-    cells = [text for _, text in read(path)]
+    write_table(str(path), {"id": str, "text": str}, ({"id": text, "text": "-1"} for text in texts))
+    cells = [cell for cell, level in read(path) if level == "-1"]
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
     assert list(map(unquote, cells)) == texts
 

@@ -64,7 +64,7 @@ class Familiarity:
     def knows(self, backbone: Backbone, inputs: Sequence[Any], features: Tensor) -> np.ndarray:
         """The opposite of `is_far`, taking only the measures that it needs."""
         measures = np.column_stack([self._surprise(inputs), np.zeros(len(inputs))])
-        rows = np.flatnonzero(measures[:, 0] >= self.limits[2].item())
+        rows = np.flatnonzero(measures[:, 0] >= self.limits[2].item()).tolist()
         measures[rows, 1] = self._distance(backbone.gist([inputs[row] for row in rows], features[rows]))
         return ~self.is_far(measures)
 

@@ -128,7 +128,7 @@ def table_hashes(item: Item) -> list[str]:
     hashes = []
     for table in item.data:
         with storage.reading(table.path) as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[arg-type]
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
     return hashes
 
 

@@ -85,12 +85,13 @@ def fit(
             checkpoints = [_fit_head(backbone, examples, recipe, base)]
     if not recipe.ngram_share:
         return checkpoints
-    ngrams, share = _fit_ngrams(examples, recipe), recipe.ngram_share
-    mixed = (
-        {name: (1 - share) * c.head.get(name, 0) + share * ngrams.get(name, 0) for name in ("weight", "bias", "ngrams")}
-        for c in checkpoints
-    )
-    return [replace(checkpoint, head=head) for checkpoint, head in zip(checkpoints, mixed, strict=True)]
+    (weights, bias), share = _fit_ngrams(examples, recipe), recipe.ngram_share
+
+    def with_ngrams(adapter: Adapter) -> Adapter:
+        head = {name: (1 - share) * tensor for name, tensor in adapter.head.items()}
+        return replace(adapter, head=head | {"bias": head["bias"] + share * bias, "ngrams": share * weights})
+
+    return list(map(with_ngrams, checkpoints))
 
 
 @contextmanager
@@ -173,12 +174,12 @@ def _fit_head(backbone: Backbone, examples: Examples, recipe: Recipe, base: Adap
     return replace(base, head=head.tensors())
 
 
-def _fit_ngrams(examples: Examples, recipe: Recipe) -> dict[str, Tensor]:
+def _fit_ngrams(examples: Examples, recipe: Recipe) -> tuple[Tensor, Tensor]:
     bags, levels = Bags([passage.text for passage in examples.inputs]), sum(s.size for s in examples.scales)
     weights, bias = torch.zeros(BUCKETS, levels, requires_grad=True), torch.zeros(levels, requires_grad=True)
     loss = RubricLoss(examples.labels[: len(examples.inputs)], examples.scales, recipe.ordinal)
     _minimise(lambda: bags.logits(weights) + bias, loss, weights, bias, NGRAM_PENALTY / len(examples.scales))
-    return {"ngrams": weights.detach(), "bias": bias.detach()}
+    return weights.detach(), bias.detach()
 
 
 def _minimise(logits: Callable[[], Tensor], loss: RubricLoss, weights: Tensor, bias: Tensor, penalty: float) -> None:

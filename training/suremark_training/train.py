@@ -43,7 +43,7 @@ def train(item: Item, store: Store, *, promote: bool = False, progress: Progress
 
     threshold, policy = choose_threshold(item, data, outcome)
     served = serve(item, data, outcome, threshold)
-    validation = judge(item, served.evidence) | {
+    validation: dict[str, Any] = judge(item, served.evidence) | {
         "policy": policy,
         "threshold": threshold,
         "out_of_fold": len(outcome.held_out) > 1,

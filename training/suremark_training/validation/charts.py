@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#c8551b", "#8a94a0"
 
@@ -44,7 +44,7 @@ def _axes(x_label: str, y_label: str) -> Axes:
     axes.set_axisbelow(True)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axis.get_major_locator().set_params(nbins=5, steps=[1, 2, 5, 10])
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return axes
 
 

@@ -72,7 +72,7 @@ def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False)
         reasons=np.array(reasons),
         subgroups={name: np.array([row.subgroups[name] if row else "" for row in labelled]) for name in item.subgroups},
     )
-    figures = judge(item, evidence) | {"versions": sorted(filter(None, versions)), "labelled": matched}
+    figures: dict[str, Any] = judge(item, evidence) | {"versions": sorted(filter(None, versions)), "labelled": matched}
     if matched < len(by_id):
         figures["warnings"].append(f"{len(by_id) - matched} labelled responses are not in the scores file")
     return Evaluation(figures, evidence, labelled)
