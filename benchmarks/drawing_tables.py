@@ -1,7 +1,7 @@
 """The drawing paper's Tables 2 and 3, and its correlation of confidence with accuracy, for any drawing item.
 
-Frozen is a linear head on the frozen backbone (the paper's is untrained, and scores at chance). The next three rows
-share an adapter that sees every patch, as in the paper. The last two are the stored version.
+Frozen is a linear head on the frozen backbone (the paper's is untrained, and scores at chance). The other rows
+share the stored version's adapter. Give `--set skip_blank=false` and a new store to see every patch, as the paper does.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from scipy.stats import pearsonr
 from common import live_item, print_machine, print_table, test_table, with_interval
 from suremark import Scorer, Store
 from suremark.confidence import Method, accepted, aggregate, softmax
-from suremark.items import Item
+from suremark.items import Item, Training
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, plain_features
 from suremark.models.prediction import predict
@@ -29,12 +29,9 @@ from suremark_training.validation import statistics as st
 BANDS = 5
 
 
-def fitted_on_every_patch(item: Item, **training: int) -> Adapter:
-    trainer = Trainer(
-        item.model_copy(update={"skip_blank": False, "training": item.training.model_copy(update=training)})
-    )
-    data, _ = load_dataset(item, read_tables(item), trainer.screen)
-    return trainer.fit(data).checkpoints[-1].to(trainer.backbone.runtime)
+def frozen_head(item: Item) -> Adapter:
+    trainer = Trainer(item.model_copy(update={"training": Training(epochs=0)}))
+    return trainer.fit(load_dataset(item, read_tables(item), trainer.screen)[0]).checkpoints[-1]
 
 
 def all_views(backbone: Backbone, adapter: Adapter, pages: Sequence[Any], method: Method) -> tuple[np.ndarray, float]:
@@ -58,15 +55,14 @@ def main() -> None:
     responses, labels, students = test_table(item, arguments.folder)
     pages, human = [screened.input for screened in version.screen(responses)], labels[:, 0]
 
-    frozen, paper = fitted_on_every_patch(item, epochs=0), fitted_on_every_patch(item)
+    frozen = frozen_head(item)
     frozen_view, frozen_ms = all_views(backbone, frozen, pages, replace(method, views=1))
-    views, ms = all_views(backbone, paper, pages, method)
-    inked_views, inked_ms = all_views(backbone, ours, pages, method)
+    views, ms = all_views(backbone, ours, pages, method)
     started = time.perf_counter()
     fast = predict(backbone, pages, [version.model] * len(pages))
     fast_ms = 1000 * (time.perf_counter() - started) / len(pages)
     level, confidence = np.array([p.levels[0] for p in fast]), np.array([p.confidence for p in fast])
-    full = aggregate(inked_views, method)
+    full = aggregate(views, method)
 
     def row(name: str, adapter: Adapter, m: np.ndarray, milliseconds: float) -> list[object]:
         w = np.ones(len(m))
@@ -94,20 +90,18 @@ def main() -> None:
         ["Method", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
         [
             row("Frozen", frozen, aggregate(frozen_view, method).levels[:, 0], frozen_ms),
-            row("LoRA", paper, aggregate(views[:, :1], method).levels[:, 0], ms),
-            row("CA-Uniform", paper, aggregate(views, replace(method, eta=1)).levels[:, 0], ms * method.views),
-            row("CA-Selective", paper, aggregate(views, method).levels[:, 0], ms * method.views),
-            row("Ours, every view", ours, full.levels[:, 0], inked_ms * method.views),
-            row("Ours, fast path", ours, level, fast_ms),
+            row("LoRA", ours, aggregate(views[:, :1], method).levels[:, 0], ms),
+            row("CA-Uniform", ours, aggregate(views, replace(method, eta=1)).levels[:, 0], ms * method.views),
+            row("CA-Selective", ours, full.levels[:, 0], ms * method.views),
+            row("Fast path", ours, level, fast_ms),
         ],
     )
 
     scored = accepted(confidence, method.threshold)
     same = (scored == accepted(full.confidence, method.threshold)) & (~scored | (level == full.levels[:, 0]))
     print(f"Early stopping: {np.mean([p.views for p in fast]):.1f} views; {same.sum()} of {len(same)} decisions kept.")
-    selective = aggregate(views, method)
     for name, m, sure in (
-        ("CA-Selective", selective.levels[:, 0], selective.confidence),
+        ("CA-Selective", full.levels[:, 0], full.confidence),
         ("Fast path", level, confidence),
     ):
         # As in the paper, a point is a mean confidence and an accuracy: here, of a band of one level's responses.
