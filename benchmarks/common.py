@@ -13,7 +13,7 @@ import torch
 from suremark import Response, Store, load_item
 from suremark.items import Item
 from suremark.models.runtime import Runtime
-from suremark_training.dataset import response_of
+from suremark_training.dataset import responses_of
 from suremark_training.labels import read_labels
 from suremark_training.train import train
 
@@ -37,7 +37,7 @@ def test_table(item: Item, folder: Path) -> tuple[list[Response], np.ndarray, np
     content, problems = {item.content: [item.content]}, list[str]()
     rows = list(read_labels(item, str(folder / "test.csv"), problems, content, {"student": ["student"]}))
     students = np.unique([row.row.cells.get("student", row.id) for row in rows], return_inverse=True)[1]
-    return [response_of(item, row) for row in rows], np.array([row.first for row in rows]), students
+    return list(responses_of(item, rows)), np.array([row.first for row in rows]), students
 
 
 def with_interval(statistic: Callable[[np.ndarray], np.ndarray], students: np.ndarray) -> str:

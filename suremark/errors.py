@@ -15,3 +15,15 @@ class ResponseError(SuremarkError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+class Missing(SuremarkError):
+    """Nothing is stored at a location."""
+
+
+class Taken(SuremarkError):
+    """Another writer created a location first."""
+
+
+class Unreachable(SuremarkError):
+    """The storage itself is failing, whichever file is asked for."""

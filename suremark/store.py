@@ -4,7 +4,7 @@
     ITEM/versions/N.json      its manifest; creating this is what publishes the version
     ITEM/promotions/K.json    the K-th change of the live version
 
-Every file is created once and never changed. Two writers that want the same N or K cannot both have it, which
+Each of these is created once and never changed. Two writers that want the same N or K cannot both have it, which
 makes publishing atomic and promotion a compare-and-swap.
 """
 
@@ -20,9 +20,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from suremark import storage
-from suremark.errors import SuremarkError
+from suremark.errors import Missing, SuremarkError, Taken
 from suremark.manifest import FORMAT, Manifest
 from suremark.names import ITEM_ID
+
+CHANGED = ".changed"
 
 
 class UnknownItem(SuremarkError):
@@ -45,8 +47,15 @@ class Store:
         self.location = os.fspath(location or os.environ.get("SUREMARK_STORE") or "models")
 
     def items(self) -> list[str]:
-        folders = (name for name in storage.names(self.location) if ITEM_ID.fullmatch(name))
-        return [name for name in folders if storage.is_folder(self._at(name)) and self.versions(name)]
+        folders = (name for name, is_folder in storage.listing(self.location).items() if is_folder)
+        return [name for name in folders if ITEM_ID.fullmatch(name) and self.versions(name)]
+
+    def change_mark(self) -> bytes:
+        """One cheap read that differs after a publication or a promotion, unless its writer died just then."""
+        try:
+            return storage.read(os.path.join(self.location, CHANGED))
+        except Missing:
+            return b""
 
     def versions(self, item: str) -> list[int]:
         return self._numbers(item, "versions")
@@ -104,14 +113,19 @@ class Store:
             try:
                 location = self._at(item, "versions", f"{manifest.version}.json")
                 storage.create(location, manifest.model_dump_json(indent=1).encode())
+                self._mark_change()
                 return manifest
-            except storage.Taken:
+            except Taken:
                 continue
 
     def check_writable(self) -> None:
         """Fail now, and not after an hour of training."""
-        with suppress(storage.Taken):
-            storage.create(os.path.join(self.location, ".suremark"), b"")
+        marker = os.path.join(self.location, ".suremark")
+        with suppress(Taken):
+            storage.create(marker, b"")
+        with suppress(Taken):
+            storage.create(marker, b"")
+            raise SuremarkError(f"{self.location} ignores conditional writes, so versions could be lost there.")
 
     def promote(self, item: str, version: int, *, force: bool = False) -> None:
         manifest, history = self.manifest(item, version), self.history(item)
@@ -128,7 +142,7 @@ class Store:
         """Make a version live only if `expected` is the live one now, and say whether it went live."""
         history = self.history(manifest.item.id)
         if (history[-1].version if history else None) == expected:
-            with suppress(storage.Taken):
+            with suppress(Taken):
                 self._make_live(manifest, history, "promote", forced=False)
         return self.live(manifest.item.id) == manifest.version
 
@@ -152,13 +166,18 @@ class Store:
         entry = Promotion(version=manifest.version, action=action, forced=forced, at=datetime.now(UTC))
         try:
             storage.create(self._at(item, "promotions", f"{len(seen) + 1}.json"), entry.model_dump_json().encode())
-        except storage.Taken:
-            raise storage.Taken(
+        except Taken:
+            raise Taken(
                 f"Someone else has just changed the live version of {item}. Check `suremark models list`."
             ) from None
+        self._mark_change()
+
+    def _mark_change(self) -> None:
+        with suppress(SuremarkError):  # the change is made, and services also look without being told
+            storage.write(os.path.join(self.location, CHANGED), secrets.token_hex(8).encode())
 
     def _numbers(self, item: str, folder: str) -> list[int]:
-        stems = (name.removesuffix(".json") for name in storage.names(self._at(item, folder)))
+        stems = (name.removesuffix(".json") for name in storage.listing(self._at(item, folder)))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
 
     def _at(self, item: str, *parts: str) -> str:

@@ -1,6 +1,8 @@
 """Small random backbones and items trained on them. They test the machinery; benchmarks measure accuracy."""
 
 import os
+import secrets
+import shutil
 import string
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from helpers import EASY_GATES
+from servers import Minio
 from suremark import Scorer, Store, load_item
 from suremark_training import synthetic_items
 
@@ -101,3 +104,34 @@ def store(tmp_path_factory, drawing_item, text_item):
 @pytest.fixture(scope="session")
 def scorer(store):
     return Scorer(store)
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("MinIO is not installed, so S3 and Ray jobs are not tested")
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in server.settings.items():
+            patch.setenv(name, value)
+        server.start()
+        yield server
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def new_bucket(minio):
+    import boto3
+
+    def new_bucket():
+        name = f"test-{secrets.token_hex(4)}"
+        boto3.client("s3").create_bucket(Bucket=name)
+        return f"s3://{name}"
+
+    return new_bucket
+
+
+@pytest.fixture(params=["folder", "s3"])
+def root(request, tmp_path):
+    """An empty place in each kind of storage."""
+    return str(tmp_path) if request.param == "folder" else request.getfixturevalue("new_bucket")()

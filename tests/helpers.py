@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
-from suremark import Response, Store
+from suremark import Response, Store, storage
 
 EASY_GATES = "gates={qwk: -1, smd: 9, min_cases: 2, min_rare: 1}"
 BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; docs/scoring.md states it
@@ -45,6 +46,12 @@ def held_back(item_file, item):
     ]
 
 
+def upload(folder, prefix):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            storage.write(f"{prefix}/{path.relative_to(folder)}", path.read_bytes())
+
+
 def copy_of(store, folder):
     return Store(shutil.copytree(store.location, folder / "store"))
 
@@ -63,3 +70,10 @@ def assert_same(results, expected, tolerance=BF16_TOLERANCE):
         [t.level for t in r.traits.values()] for r in expected
     ]
     np.testing.assert_allclose(probabilities(results), probabilities(expected), atol=tolerance)
+
+
+def assert_same_rows(found, expected):
+    for one, other in zip(found, expected, strict=True):
+        numbers = [name for name in other if other[name] and ("_p_" in name or name == "confidence")]
+        assert [float(one.pop(n)) for n in numbers] == pytest.approx([float(other.pop(n)) for n in numbers], abs=0.02)
+        assert one == other

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 import threading
@@ -10,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import urllib3
 
+from servers import answers, eventually, free_port
 from suremark import SuremarkError
 from suremark_training.augmentation import llm as remedy
 from suremark_training.augmentation.remedy import Need
@@ -86,8 +85,7 @@ def test_against_a_real_model_server(need):
     model = snapshot_download(
         CHAT_MODEL, allow_patterns=["config.json", "generation_config.json", "tokenizer*", "model.safetensors"]
     )
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     command = [
         Path(sys.executable).with_name("transformers"),
         "serve",
@@ -100,8 +98,7 @@ def test_against_a_real_model_server(need):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
     with subprocess.Popen(command, env=offline) as server:
         try:
-            patient = urllib3.Retry(120, backoff_factor=0.5, backoff_max=1)
-            urllib3.request("GET", f"http://127.0.0.1:{port}/health", retries=patient)
+            eventually(lambda: answers(f"http://127.0.0.1:{port}/health"), 120)
             rows = remedy.llm(need(f"http://127.0.0.1:{port}/v1", 30, model, timeout=120), np.random.default_rng(0))
         finally:
             server.kill()

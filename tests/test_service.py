@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,8 @@ import urllib3
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from helpers import assert_same, copy_of, held_back, read_csv, suremark
+from helpers import assert_same, assert_same_rows, copy_of, held_back, read_csv, suremark
+from servers import eventually
 from suremark import Client, Response, SuremarkError, wire
 from suremark.limits import MAX_IMAGE_BYTES
 from suremark.manifest import WEIGHTS
@@ -32,13 +32,6 @@ def assert_stops_whole(service, number):
     service.process.send_signal(number)
     assert service.process.wait(40) == 0
     assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
-
-def eventually(check, seconds=10):
-    deadline = time.monotonic() + seconds
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def republish(store, item, **changes):
@@ -113,10 +106,7 @@ def test_the_command_gives_the_same_rows_with_a_server(service, served, drawing_
     common = ["score", drawing_file.with_name("test.csv"), "--item", DRAWING, "--store", served.location, "--out"]
     assert suremark(*common, tmp_path / "there.csv", "--server", service.address).returncode == 0
     assert suremark(*common, tmp_path / "here.csv").returncode == 0
-    for there, here in zip(read_csv(tmp_path / "there.csv"), read_csv(tmp_path / "here.csv"), strict=True):
-        numbers = [name for name in here if "_p_" in name or name == "confidence"]
-        assert [float(there.pop(n)) for n in numbers] == pytest.approx([float(here.pop(n)) for n in numbers], abs=0.02)
-        assert there == here
+    assert_same_rows(read_csv(tmp_path / "there.csv"), read_csv(tmp_path / "here.csv"))
 
 
 def test_health_reflection_items_and_metrics(service, channel, client):

@@ -1,17 +1,24 @@
+import json
+import signal
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from suremark import Store, SuremarkError, storage
+from suremark import Response, Scorer, Store, SuremarkError, storage
+from suremark.errors import Taken
 from suremark.manifest import WEIGHTS
+from suremark.models.runtime import Runtime
 
 ITEM = "dye-drawing"
 
 
 @pytest.fixture
-def empty(tmp_path):
-    return Store(tmp_path / "store")
+def empty(root):
+    return Store(f"{root}/store")
 
 
 @pytest.fixture
@@ -55,27 +62,61 @@ def test_of_racing_first_promotions_exactly_one_wins(empty, publish):
     assert [m.version for m, live in zip(manifests, won, strict=True) if live] == [empty.live(ITEM)]
 
 
-def test_an_interrupted_publish_shows_no_version(empty, publish, monkeypatch):
-    create = storage.create
-
-    def until_the_manifest(location, data):
-        if location.endswith(".json"):
-            raise KeyboardInterrupt
-        create(location, data)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(storage, "create", until_the_manifest)
+def test_of_two_promotions_that_saw_the_same_live_version_one_is_refused(empty, publish, monkeypatch):
+    for _ in range(3):
         publish()
-    assert empty.items() == []
+    empty.promote(ITEM, 1)
+    both_have_looked, create = threading.Barrier(2), storage.create
+    monkeypatch.setattr(storage, "create", lambda *args: (both_have_looked.wait(10), create(*args)))
+    with ThreadPoolExecutor(2) as pool:
+        errors = {version: pool.submit(empty.promote, ITEM, version) for version in (2, 3)}
+    (winner,) = [version for version, future in errors.items() if future.exception() is None]
+    assert isinstance(errors[5 - winner].exception(), Taken)
+    assert [entry.version for entry in empty.history(ITEM)] == [1, winner]
+
+
+KILLED_AT_A_WRITE = """
+import os, sys
+from suremark import Store, storage
+source, writes, writing = Store(sys.argv[1]), iter(range(int(sys.argv[3]))), storage.writing
+
+def create(location, data):
+    with writing(location, replace=False) as file:
+        file.write(data)
+        file.flush()
+        if next(writes, None) is None:
+            os.kill(os.getpid(), 9)
+
+storage.create = create
+Store(sys.argv[2]).publish(source.manifest("dye-drawing"), {"one": b"1", "two": b"2"})
+"""
+
+
+def test_a_trainer_killed_at_any_write_leaves_no_version(store, empty, publish):
+    for writes in "012":
+        done = subprocess.run([sys.executable, "-c", KILLED_AT_A_WRITE, store.location, empty.location, writes])
+        assert done.returncode == -signal.SIGKILL and empty.items() == []
     assert publish().version == 1
 
 
+def test_versions_stored_in_format_1_give_their_recorded_scores():
+    """Every later release must pass this, with these files as they are."""
+    folder = Path(__file__).parent / "formats/1"
+    scorer = Scorer(folder / "store", Runtime("cpu", "fp32"))
+    for case in json.loads((folder / "expected.json").read_text()):
+        image = (folder / case["image"]).read_bytes() if "image" in case else None
+        (result,) = scorer.score([Response(case["row"]["id"], case["row"]["item"], image, case.get("text"))])
+        assert {name: result.row().get(name) for name in case["row"]} == pytest.approx(case["row"], abs=1e-3)
+        manifest = scorer.store.manifest(result.item)
+        assert all(scorer.store.read(manifest, name) for name in manifest.checksums)
+
+
 def test_damage_and_newer_formats_are_refused(empty, publish):
-    Path(empty.file_location(publish(), WEIGHTS)).write_bytes(b"x")
+    storage.write(empty.file_location(publish(), WEIGHTS), b"x")
     with pytest.raises(SuremarkError, match="fails its checksum"):
         empty.promote(ITEM, 1)
     with pytest.raises(SuremarkError, match="newer Suremark"):
         empty.manifest(ITEM, publish(format=99).version)
-    Path(empty.location, ITEM, "versions/1.json").write_text("{")
+    storage.write(f"{empty.location}/{ITEM}/versions/1.json", b"{")
     with pytest.raises(SuremarkError, match="damaged"):
         empty.manifest(ITEM, 1)

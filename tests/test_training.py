@@ -41,11 +41,11 @@ def test_the_store_holds_no_response_and_no_id(store, rows):
     assert set(found[:-1]) == {"fit", "choose", "judge"} and found[-1] == ""
 
 
-def test_the_labels_that_judge_and_certify_choose_nothing_else(text_item, tmp_path):
+def test_the_labels_that_judge_and_certify_choose_nothing_else(text_item):
     item = text_item("augmentation=smote")
     trainer = Trainer(item)
     data, _ = load_dataset(item, read_tables(item), trainer.screen)
-    (part,) = splits.parts(split(item, data, Store(tmp_path)))
+    (part,) = splits.parts(split(item, data))
 
     def outcome(flipped):
         labels = data.labels.copy()
@@ -91,6 +91,39 @@ def test_only_a_first_passing_version_goes_live_by_itself(text_item, tmp_path):
     promoted = train(text_item(quick), store, promote=True)
     assert promoted.live and store.live(TEXT) == 4
     assert promoted.manifest.validation["comparison"]["n"] == promoted.manifest.validation["responses"]
+
+
+def test_reuse_takes_only_a_version_from_the_same_inputs_and_respects_a_rollback(text_item, tmp_path):
+    store = Store(tmp_path)
+
+    def submit(*settings):
+        trained = train(text_item("training.epochs=0", *settings), store, promote=True, reuse=True)
+        return trained.manifest.version, trained.live
+
+    assert [submit(), submit(), submit("read_behind=0.1")] == [(1, True), (1, True), (2, True)]
+    store.rollback(TEXT)
+    assert submit("read_behind=0.1") == (2, False)
+
+
+def test_of_a_later_table_only_read_behind_rows_judge_and_earlier_rows_keep_their_split(
+    store, text_item, rows, tmp_path
+):
+    store, ids = copy_of(store, tmp_path), np.array([row["id"] for row in rows])
+    later = [
+        r | {"id": f"new-{k}", "text": f"{r['text']} a{k}", "read_behind": k < 50} for k, r in enumerate(rows[:150])
+    ]
+    table, new_ids = write_csv(tmp_path / "later.csv", later), np.array([row["id"] for row in later])
+    manifest = train(text_item(f"data=[train.csv, {table}]", "training.epochs=0", "seed=7"), store).manifest
+    assert (
+        splits.stored_splits(store, manifest, ids).tolist()
+        == splits.stored_splits(store, store.manifest(TEXT), ids).tolist()
+    )
+    found = splits.stored_splits(store, manifest, new_ids)
+    assert "judge" in found[:50] and set(found[50:]) == {"fit"}
+    assert manifest.validation["comparison"]["n"] == manifest.validation["responses"]
+
+    whole = text_item(f"data=[train.csv, {{path: {table}, representative: true}}]", "training.epochs=0")
+    assert "judge" in splits.stored_splits(store, train(whole, store).manifest, new_ids)[50:]
 
 
 def test_a_worse_version_does_not_replace_the_live_one(store, text_item, rows, tmp_path):

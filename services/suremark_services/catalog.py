@@ -1,11 +1,14 @@
 """The router's picture of the store. A call keeps the picture that it began with, which pins its versions."""
 
 import logging
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
-from suremark.errors import ResponseError, SuremarkError
+from suremark.errors import ResponseError, SuremarkError, Unreachable
 from suremark.manifest import Manifest
 from suremark.store import Store, UnknownItem
+
+FULL_READ_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +18,8 @@ class Catalog:
     live: dict[str, Manifest] = field(default_factory=dict)
     promoted: dict[tuple[str, int], Manifest] = field(default_factory=dict)
     problems: dict[str, SuremarkError] = field(default_factory=dict)
+    mark: bytes | None = None  # the store's change mark when this was read whole
+    read_at: float = 0
 
     def find(self, item: str, version: int | None) -> Manifest | SuremarkError:
         if item not in self.live:
@@ -27,13 +32,19 @@ class Catalog:
 
     def refreshed(self, store: Store) -> "Catalog":
         """What the store holds now. An item that cannot be read keeps the versions that it had."""
-        fresh = Catalog(dict(self.live), dict(self.promoted))
         try:
-            items = store.items()
+            mark = store.change_mark()
+            if mark == self.mark and time.monotonic() - self.read_at < FULL_READ_SECONDS:
+                return self
+            return self._read(store, mark)
         except SuremarkError as error:
-            log.warning("The store cannot be read: %s", error)
-            return self
-        for item in items:
+            if self.mark is not None:
+                log.warning("Serving the versions already known. %s", error)
+            return replace(self, mark=None)
+
+    def _read(self, store: Store, mark: bytes) -> "Catalog":
+        fresh = Catalog(dict(self.live), dict(self.promoted), {}, mark, time.monotonic())
+        for item in store.items():
             try:
                 numbers = [entry.version for entry in store.history(item)]
                 for number in reversed(numbers):
@@ -43,6 +54,8 @@ class Catalog:
                         fresh.live[item] = fresh.promoted[item, number]
                 if not numbers:
                     store.manifest(item)  # raises why there is no live version
+            except Unreachable:
+                raise
             except SuremarkError as error:
                 if item in fresh.live and item not in self.problems:
                     log.warning("%s", error)

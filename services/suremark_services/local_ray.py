@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ class LocalRay:
 def private_environment(home: Path) -> dict[str, str]:
     """Ray's head probes cloud metadata addresses unless its HOME holds a bootstrap file, so it gets its own HOME."""
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    if (aws := Path.home() / ".aws").exists():  # its settings, and its cached sign-ins
+        (home / ".aws").symlink_to(aws)
     defaults = {"XDG_CACHE_HOME": str(Path.home() / ".cache"), "PYTHONUSERBASE": str(Path.home() / ".local")}
     private = {
         "HOME": str(home),
@@ -90,12 +93,17 @@ async def _stop(process: asyncio.subprocess.Process) -> None:
         process.terminate()
     with suppress(TimeoutError):
         await asyncio.wait_for(process.wait(), STOP_SECONDS)
-    while left := [p for p in psutil.process_iter() if _runs_in_session(p, process.pid)]:
+    await asyncio.to_thread(end_session, process.pid)
+    await process.wait()
+
+
+def end_session(leader: int) -> None:
+    """Kill the processes of the session that was started for `leader`, and no others."""
+    while left := [p for p in psutil.process_iter() if _runs_in_session(p, leader)]:
         for member in left:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
-        await asyncio.sleep(0.05)
-    await process.wait()
+        time.sleep(0.05)
 
 
 def _runs_in_session(process: psutil.Process, session: int) -> bool:

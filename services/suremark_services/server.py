@@ -44,7 +44,14 @@ def serve(store: Store, port: int, metrics_port: int, ready: Ready) -> None:
     asyncio.run(until_signalled())
 
 
+async def _follow(router: Router, store: Store) -> None:
+    while True:
+        await asyncio.sleep(REFRESH_SECONDS)
+        router.catalog = await asyncio.to_thread(router.catalog.refreshed, store)
+
+
 async def _serve(store: Store, port: int, metrics_port: int, ready: Ready) -> None:
+    store.items()  # a store that cannot be read fails now, with its cause
     # Without so_reuseport, a second service on the same port would silently take half the calls.
     server = grpc.aio.server(options=[*wire.CHANNEL_OPTIONS, ("grpc.so_reuseport", 0)])
     metrics = Metrics()
@@ -70,10 +77,10 @@ async def _serve(store: Store, port: int, metrics_port: int, ready: Ready) -> No
         await server.start()
         stack.push_async_callback(server.stop, DRAIN_SECONDS)
         stack.push_async_callback(checks.enter_graceful_shutdown)
+        stack.callback(asyncio.create_task(_follow(router, store)).cancel)
 
         announced = False
         while ray.process.returncode is None:
-            router.catalog = await asyncio.to_thread(router.catalog.refreshed, store)
             serving = all(await asyncio.gather(*map(scorers.answers, KINDS)))
             for name in ("", SERVICE):
                 await checks.set(name, Status.SERVING if serving else Status.NOT_SERVING)

@@ -29,6 +29,5 @@ def evaluate_scores(
         from suremark_training.validation.report import render_report
 
         page = render_report(item, evaluation.figures, gallery=gallery(item, evaluation) if show else None)
-        with storage.writing(report) as output:
-            output.write(page.encode())
+        storage.write(report, page.encode())
         print(f"Report: {report}", file=sys.stderr)

@@ -1,31 +1,47 @@
 """`suremark train` and `suremark augment`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from suremark.cli.display import print_version, progress_bar
 from suremark.errors import SuremarkError
-from suremark.items import load_item
+from suremark.items import Item, load_item
 from suremark.manifest import Manifest
 from suremark.store import Store
+from suremark_training.jobs import inside_ray_job
 
 
 def train_items(files: Sequence[str], overrides: Sequence[str], promote: bool, location: str | None) -> None:
     """One item's failure does not stop the others."""
-    store, failures = Store(location), []
+    store, items, failures = Store(location), [], []
     for file in files:
         try:
-            item = load_item(file, overrides)
-            with progress_bar() as progress:
-                from suremark_training.train import train  # after the item file is checked: it takes seconds
-
-                trained = train(item, store, promote=promote, progress=progress)
+            items.append(load_item(file, overrides))
         except SuremarkError as error:
-            failures.append(str(error) if len(files) == 1 else f"{file} was not trained. {error}")
+            failures.append(f"{file} was not trained. {error}")
+    train_all = _train_here
+    if inside_ray_job():
+        from suremark_training.jobs.training import train_all
+    for item, result in train_all(items, store, promote):
+        if isinstance(result, SuremarkError):
+            failures.append(f"{item.id} was not trained. {result}")
         else:
-            print_version(trained.manifest, store)
-            print(status(trained.manifest, store), end="\n\n", flush=True)
+            print_version(result, store)
+            print(status(result, store), end="\n\n", flush=True)
     if failures:
         raise SuremarkError("\n".join(failures))
+
+
+def _train_here(items: Sequence[Item], store: Store, promote: bool) -> Iterator[tuple[Item, Manifest | SuremarkError]]:
+    for item in items:
+        result: Manifest | SuremarkError
+        try:
+            with progress_bar() as progress:
+                from suremark_training.train import train  # only now that there is an item: it takes seconds
+
+                result = train(item, store, promote=promote, progress=progress).manifest
+        except SuremarkError as error:
+            result = error
+        yield item, result
 
 
 def status(manifest: Manifest, store: Store) -> str:
@@ -42,7 +58,10 @@ def status(manifest: Manifest, store: Store) -> str:
 def augment_item(file: str, overrides: Sequence[str], method: str, out: str) -> None:
     item = load_item(file, overrides)
     with progress_bar():
-        from suremark_training.augment import augment
+        if inside_ray_job():
+            from suremark_training.jobs.training import augment_remotely as augment
+        else:
+            from suremark_training.augment import augment
 
         record = augment(item, method, out)
     for trait, entry in record.items():

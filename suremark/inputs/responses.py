@@ -1,14 +1,17 @@
 """Find the responses in a table or a folder of images."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import PurePath
 
 from suremark import storage
-from suremark.errors import ResponseError, SuremarkError
+from suremark.errors import Missing, ResponseError, SuremarkError, Unreachable
 from suremark.inputs.tables import Row, Wanted, read_table
 from suremark.limits import MAX_IMAGE_BYTES
 
+FETCHED_AT_ONCE = 16
 # In a folder of images, everything else gets a row, so that no response is passed over in silence.
 NOT_RESPONSES = {".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".parquet", ".yaml", ".yml", ".md", ".db", ".ini"}
 
@@ -36,16 +39,41 @@ def read_image(row: Row, most: int = MAX_IMAGE_BYTES + 1) -> bytes:
         raise ResponseError("missing_file", "the row names no image file")
     try:
         return storage.read(storage.beside(row.table, name), most)
-    except storage.Missing:
+    except Missing:
         raise ResponseError("missing_file", f"there is no file {name}; paths are relative to the table") from None
+    except Unreachable:  # no fault of this response, and it would fail every other one too
+        raise
     except (SuremarkError, ValueError) as error:
         raise ResponseError("unreadable", str(error)) from None
 
 
+def with_images(
+    rows: Iterable[Row], most: int = MAX_IMAGE_BYTES + 1
+) -> Iterator[tuple[Row, bytes | None, ResponseError | None]]:
+    """Each row in order, with its image if it names one, or else why that cannot be read. Several load at once."""
+
+    def fetch(row: Row) -> tuple[Row, bytes | None, ResponseError | None]:
+        try:
+            return row, read_image(row, most), None
+        except ResponseError as error:
+            return row, None, error
+
+    ahead: deque[Future[tuple[Row, bytes | None, ResponseError | None]]] = deque()
+    with ThreadPoolExecutor(FETCHED_AT_ONCE) as pool:
+        for row in rows:
+            if "image" not in row.cells:  # then no row of the table has
+                yield row, None, None
+                continue
+            ahead.append(pool.submit(fetch, row))
+            if len(ahead) > FETCHED_AT_ONCE:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
+
+
 def _files(root: str, folder: str) -> Iterator[str]:
-    for name in storage.names(os.path.join(root, folder)):
+    for name, is_folder in storage.listing(os.path.join(root, folder)).items():
         path = f"{folder}{name}"
-        if storage.is_folder(os.path.join(root, path)):
+        if is_folder:
             yield from _files(root, f"{path}/")
         elif PurePath(name).suffix.lower() not in NOT_RESPONSES:
             yield path

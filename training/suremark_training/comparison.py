@@ -10,7 +10,7 @@ from suremark.errors import SuremarkError
 from suremark.items import Item
 from suremark.scorer import Scorer
 from suremark.store import Store
-from suremark_training.dataset import Dataset, response_of
+from suremark_training.dataset import Dataset, responses_of
 from suremark_training.labels import Labelled
 from suremark_training.policy import Served
 from suremark_training.splits import UNFITTED, stored_splits
@@ -40,7 +40,8 @@ def compare_with_live(
     except SuremarkError as error:
         return comparison | {"note": f"it cannot be loaded ({error})"}
     ids = data.ids[served.rows[fair]]
-    results = scorer.score(replace(response_of(item, rows[name]), version=live.version) for name in ids)
+    responses = responses_of(item, (rows[name] for name in ids))
+    results = scorer.score(replace(response, version=live.version) for response in responses)
     ran = np.array([bool(result.traits) for result in results])
     for t, (name, trait) in enumerate(item.traits.items()):
         human, new = served.evidence.human[fair, t][ran], served.evidence.engine[fair, t][ran]

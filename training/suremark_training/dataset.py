@@ -2,17 +2,18 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from suremark import storage
 from suremark.alerts import needs_a_reader, words
-from suremark.batching import batches
-from suremark.errors import ResponseError, SuremarkError
-from suremark.inputs.responses import read_image, wanted
+from suremark.batching import response_batches
+from suremark.errors import SuremarkError
+from suremark.inputs.responses import wanted, with_images
 from suremark.inputs.tables import refuse
 from suremark.items import Item
 from suremark.names import level_key
@@ -22,7 +23,6 @@ from suremark_training.labels import Labelled, rater_columns, read_labels
 from suremark_training.splits import link
 
 LEAST_PER_LEVEL = 5
-SCREENED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,9 @@ def read_tables(item: Item) -> list[Labelled]:
     for row in rows:
         if row.id and (earlier := places.setdefault(row.id, row)).row.table != row.row.table:
             problems.append(f"{row.row.place}: the id is the same as in {earlier.row.place}. Keep one of them.")
-        if item.kind == "drawing":
-            try:
-                read_image(row.row, most=0)
-            except ResponseError as error:
-                problems.append(f"{row.row.place}: {error}. Fix or remove the row.")
+    for source, _, problem in with_images((row.row for row in rows), most=0):
+        if problem:
+            problems.append(f"{source.place}: {problem}. Fix or remove the row.")
     refuse(problems)
     check_levels(item, np.array([row.first for row in rows]).reshape(len(rows), len(item.traits)))
     return rows
@@ -97,7 +95,7 @@ def load_dataset(item: Item, rows: list[Labelled], screen: Screen) -> tuple[Data
         ids=np.array([row.id for row, _, _ in kept], dtype=object),
         inputs=np.array([x for _, x, _ in kept], dtype=object),
         labels=labels.transpose(0, 2, 1),
-        groups=link(students, [_identity(x) for _, x, _ in kept]),
+        groups=link(students, [identity(x) for _, x, _ in kept]),
         subgroups=np.array([list(row.subgroups.values()) for row, _, _ in kept], dtype=object),
         representative=np.array([row.representative for row, _, _ in kept]),
         reasons=np.array([reason for _, _, reason in kept], dtype=object),
@@ -119,9 +117,11 @@ def check_levels(item: Item, labels: np.ndarray, least: int = LEAST_PER_LEVEL, a
         )
 
 
-def response_of(item: Item, row: Labelled) -> Response:
-    image = read_image(row.row) if item.kind == "drawing" else None
-    return Response(row.id, item.id, image, row.row.cells.get("text"))
+def responses_of(item: Item, rows: Iterable[Labelled]) -> Iterator[Response]:
+    for row, image, problem in with_images(row.row for row in rows):
+        if problem:
+            raise SuremarkError(f"{row.place}: {problem}. Fix or remove the row.")
+        yield Response(row.cells["id"].strip(), item.id, image, row.cells.get("text"))
 
 
 def table_hashes(item: Item) -> list[str]:
@@ -133,8 +133,8 @@ def table_hashes(item: Item) -> list[str]:
 
 
 def _screened(item: Item, rows: list[Labelled], screen: Screen) -> Iterator[tuple[Labelled, Screened]]:
-    for batch in batches(rows, SCREENED_AT_ONCE, lambda _: 0, 0):
-        yield from zip(batch, screen([response_of(item, row) for row in batch]), strict=True)
+    screened = chain.from_iterable(map(screen, response_batches(responses_of(item, rows))))
+    return zip(rows, screened, strict=True)
 
 
 def _read_behind(row: Labelled, problems: list[str]) -> bool:
@@ -144,6 +144,6 @@ def _read_behind(row: Labelled, problems: list[str]) -> bool:
     return cell in ("true", "yes", "1.0")
 
 
-def _identity(x: Any) -> str:
+def identity(x: Any) -> str:
     """The same for responses that differ only in case and punctuation, or in their file's format."""
     return words(x.text) or x.text if hasattr(x, "text") else hashlib.sha256(x.pixels.tobytes()).hexdigest()

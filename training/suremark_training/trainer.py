@@ -56,6 +56,10 @@ class Outcome:
     held_out: list[HeldOut]
 
 
+# Gives what `Trainer(item).fit` would for each set of rows.
+FitElsewhere = Callable[[Item, list[Dataset]], list[Fitted]]
+
+
 class Trainer:
     def __init__(self, item: Item, progress: Progress = silent, runtime: Runtime | None = None) -> None:
         self.item, self.progress = item, progress
@@ -71,10 +75,16 @@ class Trainer:
         self._base = Adapter(skip_blank=item.skip_blank)
         self._scales = [Scale(len(trait.levels), trait.ordered) for trait in item.traits.values()]
 
-    def run(self, data: Dataset, parts: Sequence[Part]) -> Outcome:
+    def run(self, data: Dataset, parts: Sequence[Part], fit_elsewhere: FitElsewhere | None = None) -> Outcome:
         """With one part, its model ships. With folds, a further model is fitted on all rows."""
-        fits = len(parts) + (len(parts) > 1)
-        fitted = [self.fit(data[part.fit], f"Fitting {k + 1} of {fits}") for k, part in enumerate(parts)]
+        sets = [data[part.fit] for part in parts]
+        if len(parts) > 1:
+            sets.append(data[np.unique(np.concatenate([part.fit for part in parts]))])
+        if fit_elsewhere and len(sets) > 1:
+            models = fit_elsewhere(self.item, sets)
+        else:
+            models = [self.fit(rows, f"Fitting {k + 1} of {len(sets)}") for k, rows in enumerate(sets)]
+        fitted = models[: len(parts)]
         unseen = [np.setdiff1d(np.union1d(part.choose, part.judge), part.fit) for part in parts]
 
         logits = np.full((len(fitted[0].checkpoints), len(data), sum(s.size for s in self._scales)), np.nan)
@@ -93,12 +103,11 @@ class Trainer:
             held_out.append(HeldOut(rows, np.isin(rows, part.judge), views, method, measures))
 
         if len(parts) > 1:
-            everything = data[np.unique(np.concatenate([part.fit for part in parts]))]
-            model, choices = self.fit(everything, f"Fitting {fits} of {fits}"), choose_on(np.concatenate(unseen))
-            adapter, familiarity = self._finish(model, choices, everything)
+            choices = choose_on(np.concatenate(unseen))
+            adapter, familiarity = self._finish(models[-1], choices, sets[-1])
         familiarity = familiarity.limited(np.concatenate([part.measures for part in held_out]))
         back = len(logits) - 1 - choices.checkpoint
-        return Outcome(adapter, familiarity, choices, back, model.augmented, held_out)
+        return Outcome(adapter, familiarity, choices, back, models[-1].augmented, held_out)
 
     def fit(self, data: Dataset, stage: str = "Fitting") -> Fitted:
         """Augment and fit. This is given the fitting rows alone, so no other row can leak in."""

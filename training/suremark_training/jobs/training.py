@@ -1,0 +1,61 @@
+"""Items, their folds and their augmentation as Ray tasks. The driver loads no model."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import ray
+
+from suremark.errors import SuremarkError
+from suremark.items import Item
+from suremark.manifest import Manifest
+from suremark.store import Store
+from suremark_training.jobs.cluster import Cluster, outcome
+
+if TYPE_CHECKING:
+    from suremark_training.dataset import Dataset
+    from suremark_training.trainer import Fitted
+
+CPUS_PER_FIT = 4
+
+
+def train_all(items: Sequence[Item], store: Store, promote: bool) -> Iterator[tuple[Item, Manifest | SuremarkError]]:
+    """Yield each item as it ends. An item that an earlier submission finished is not trained again."""
+    cluster = Cluster.join(CPUS_PER_FIT)
+    # Ray takes back a waiting task's cores but not its GPU share, so items must leave room for their folds.
+    at_once = max(1, cluster.slots // 2) if "num_gpus" in cluster.resources else cluster.slots
+    waiting, running = list(items), dict[Any, Item]()
+    while waiting or running:
+        while waiting and len(running) < at_once:
+            item = waiting.pop(0)
+            running[cluster.submit(train_item, item, store, promote, cluster)] = item
+        (task,), _ = ray.wait(list(running))
+        try:
+            result = outcome(task)
+        except SuremarkError as error:
+            result = error
+        yield running.pop(task), result
+
+
+def augment_remotely(item: Item, method: str, out: str) -> dict[str, Any]:
+    return dict(outcome(Cluster.join(CPUS_PER_FIT).submit(augment_item, item, method, out)))
+
+
+def train_item(item: Item, store: Store, promote: bool, cluster: Cluster) -> Manifest:
+    from suremark_training.train import train
+
+    def fit_each(resolved: Item, datasets: "list[Dataset]") -> "list[Fitted]":
+        return [outcome(task) for task in [cluster.submit(fit_fold, resolved, data) for data in datasets]]
+
+    return train(item, store, promote=promote, reuse=True, fit_elsewhere=fit_each).manifest
+
+
+def fit_fold(item: Item, data: "Dataset") -> "Fitted":
+    from suremark_training.trainer import Trainer
+
+    return Trainer(item).fit(data)
+
+
+def augment_item(item: Item, method: str, out: str) -> dict[str, Any]:
+    from suremark_training.augment import augment
+
+    return augment(item, method, out)
