@@ -28,6 +28,14 @@ def test_the_models_learn(store):
         assert min(trait["engine"]["qwk"] for trait in store.manifest(item).validation["traits"].values()) > 0.5
 
 
+def test_both_kinds_train_in_fp32_too(drawing_item, text_item, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUREMARK_PRECISION", "fp32")
+    for item in (drawing_item("views=3"), text_item()):
+        manifest = train(item, Store(tmp_path)).manifest
+        assert manifest.training["runtime"].startswith("torch-fp32")
+        assert min(trait["engine"]["qwk"] for trait in manifest.validation["traits"].values()) > 0.5
+
+
 def test_the_same_seed_gives_the_same_weights(store, text_item, tmp_path):
     again = train(text_item(), Store(tmp_path)).manifest
     assert again.checksums[WEIGHTS] == store.manifest(TEXT).checksums[WEIGHTS]

@@ -11,27 +11,23 @@ from rich.progress import Progress as Bars
 from rich.table import Table
 
 from suremark.manifest import REPORT, Manifest
-from suremark.progress import Progress
+from suremark.progress import Progress, logged
 from suremark.store import Store
-
-LOGGED_STEPS = 4
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal. In a log, a line at each quarter."""
-    logged: dict[str, int] = {}
-    with Bars(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bars:
+    if not sys.stderr.isatty():
+        yield logged()
+        return
+    with Bars(console=Console(stderr=True), transient=True) as bars:
         task = bars.add_task("Loading", total=None)
 
         def report(stage: str, done: int, total: int) -> None:
-            if stage not in logged:
+            if stage != bars.tasks[0].description:
                 bars.reset(task, description=stage)
             bars.update(task, completed=done, total=total)
-            quarter = LOGGED_STEPS * done // total
-            if bars.disable and logged.get(stage) != quarter:
-                print(f"{stage}: {done / total:.0%}", file=sys.stderr, flush=True)
-            logged[stage] = quarter
 
         yield report
 

@@ -65,5 +65,6 @@ def augment_item(file: str, overrides: Sequence[str], method: str, out: str) -> 
 
         record = augment(item, method, out)
     for trait, entry in record.items():
-        print(f"{trait}: {entry['rows']} synthetic rows")
+        why = " (llm adds rows only up to a ratio of 10:1)" * (method == "llm" and not entry["rows"])
+        print(f"{trait}: {entry['rows']} synthetic rows{why}")
     print(f"Wrote {out}. To train on it once it is reviewed, name it as `synthetic:` in the item file.")

@@ -1,6 +1,7 @@
 """A transformers encoder, run through its own forward pass on texts grouped by length."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,15 +64,16 @@ class TextBackbone:
     @torch.no_grad()
     def features(self, inputs: Sequence[Passage], adapters: Sequence[Adapter], views: Sequence[int]) -> Tensor:
         """One row for each (passage, adapter), on the CPU. A text has only one view."""
-        by_length = defaultdict(list)
+        # A pass has one adapter: some encoders, such as DeBERTa, also run their layers on what all rows share.
+        alike = defaultdict(list)
         for row, passage in enumerate(inputs):
-            by_length[self._padded_length(passage)].append(row)
+            alike[id(adapters[row]), self._padded_length(passage)].append(row)
         features = torch.empty(len(inputs), self.width)
-        for length, rows in by_length.items():
+        for (_, length), rows in alike.items():
             step = max(1, self.runtime.tokens_per_pass // length)
             for start in range(0, len(rows), step):
                 part = rows[start : start + step]
-                with adapted([adapters[row].lora for row in part], [1] * len(part)):
+                with adapted([adapters[part[0]].lora], [sys.maxsize]):
                     features[part] = self._encode([inputs[row] for row in part], hidden=0).cpu()
         return features
 

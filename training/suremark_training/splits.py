@@ -81,7 +81,10 @@ def assign(
     dealt = deal(labels[representative], groups[representative], len(names), seed)
     splits[representative] = np.array(names, dtype=object)[dealt]
     of_group = dict(zip(groups[representative], splits[representative], strict=True))
-    if earlier is not None and {name for name in earlier if name.startswith(("fold", "judge"))} == set(names) - {"fit", "choose"}:
+    if earlier is not None and {name for name in earlier if name.startswith(("fold", "judge"))} == set(names) - {
+        "fit",
+        "choose",
+    }:
         for name in reversed(dict.fromkeys(names)):  # where a new row joins two groups, fitting wins
             of_group |= dict.fromkeys(groups[(earlier == name) & np.isin(groups, groups[representative])], name)
 

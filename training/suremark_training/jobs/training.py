@@ -8,6 +8,7 @@ import ray
 from suremark.errors import SuremarkError
 from suremark.items import Item
 from suremark.manifest import Manifest
+from suremark.progress import logged
 from suremark.store import Store
 from suremark_training.jobs.cluster import Cluster, outcome
 
@@ -46,13 +47,14 @@ def train_item(item: Item, store: Store, promote: bool, cluster: Cluster) -> Man
     def fit_each(resolved: Item, datasets: "list[Dataset]") -> "list[Fitted]":
         return [outcome(task) for task in [cluster.submit(fit_fold, resolved, data) for data in datasets]]
 
-    return train(item, store, promote=promote, reuse=True, fit_elsewhere=fit_each).manifest
+    progress = logged(f"{item.id}: ")
+    return train(item, store, promote=promote, progress=progress, reuse=True, fit_elsewhere=fit_each).manifest
 
 
 def fit_fold(item: Item, data: "Dataset") -> "Fitted":
     from suremark_training.trainer import Trainer
 
-    return Trainer(item).fit(data)
+    return Trainer(item, logged(f"{item.id}: ")).fit(data)
 
 
 def augment_item(item: Item, method: str, out: str) -> dict[str, Any]:
