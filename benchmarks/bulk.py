@@ -16,8 +16,8 @@ from pathlib import Path
 
 import boto3
 import psutil
-from common import live_item, print_machine, print_table, test_table
 
+from common import live_item, print_machine, print_table, test_table
 from suremark import Store
 from suremark.outputs import write_table
 
