@@ -17,8 +17,7 @@ from suremark.confidence import aggregate, softmax
 from suremark.items import Item
 from suremark.models.backbone import plain_features
 from suremark.scorer import method_of
-from suremark_training.augmentation.augmenter import rare_levels
-from suremark_training.dataset import Dataset, load_dataset, read_tables
+from suremark_training.dataset import Dataset, load_dataset, rare_levels, read_tables
 from suremark_training.splits import Part, deal
 from suremark_training.trainer import Trainer
 from suremark_training.validation import statistics as st

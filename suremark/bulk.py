@@ -1,17 +1,24 @@
 """Score a table or a folder into a scores file, through a local scorer or a service."""
 
+import logging
+from array import array
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from suremark.errors import ResponseError, SuremarkError
-from suremark.inputs.responses import read_rows, with_images
-from suremark.inputs.tables import Row
+from suremark.inputs.responses import Ids, read_rows, with_images
+from suremark.inputs.tables import Row, listed, refuse
 from suremark.outputs import check_output, write_table
 from suremark.progress import Progress, silent
 from suremark.results import ItemInfo, Response, Result, score_columns
 
 Scores = Iterator[dict[str, Any]]
+
+log = logging.getLogger(__name__)
 
 
 class Scoring(Protocol):
@@ -20,22 +27,47 @@ class Scoring(Protocol):
     def stream(self, responses: Iterable[Response]) -> Iterator[Result]: ...
 
 
+@dataclass(frozen=True)
+class Source:
+    """A table of responses, or a folder of images."""
+
+    location: str
+    encoding: str = "utf-8"
+
+    def rows(self, info: ItemInfo) -> Iterator[Row]:
+        return read_rows(self.location, info.columns, self.encoding)
+
+
 def score_file(
-    scoring: Scoring, source: str, item: str, out: str, version: int | None = None, progress: Progress = silent
+    scoring: Scoring, source: Source, item: str, out: str, version: int | None = None, progress: Progress = silent
 ) -> Counter[str]:
     """Write one row for each response, all from one version, and count each decision and the alerts."""
     info = scoring.describe(item, version)
     total = check_files(source, info, out)
-    return write_scores(out, info, score_rows(scoring, info, read_rows(source, info.columns)), total, progress)
+    return write_scores(out, info, score_rows(scoring, info, source.rows(info)), total, progress)
 
 
-def check_files(source: str, info: ItemInfo, out: str) -> int:
-    """Count the responses, so that a fault in the table shows now and not hours in."""
-    check_output(out, [source])
-    total = sum(1 for _ in read_rows(source, info.columns))
-    if not total:
-        raise SuremarkError(f"{source} holds no responses.")
-    return total
+def check_files(source: Source, info: ItemInfo, out: str) -> int:
+    """Count the responses, so that a fault in the table shows now and not hours in.
+
+    A missing image fails only its own row. A repeated id stops the run, since its score could go to the wrong student.
+    """
+    check_output(out, [source.location])
+    hashes, missing = array("q"), []  # 8 bytes a row, where the ids themselves would take 100
+    for row, _, problem in with_images(source.rows(info), most=0):
+        hashes.append(hash(row.cells["id"].strip()))
+        if problem:
+            missing.append(f"{row.place}: {problem}.")
+    if not hashes:
+        raise SuremarkError(f"{source.location} holds no responses.")
+    ordered = np.sort(hashes)
+    suspects, ids = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist()), Ids()
+    rows = (row for row in source.rows(info) if hash(row.cells["id"].strip()) in suspects) if suspects else ()
+    if repeated := [problem for row in rows for problem in ids.problems(row)]:
+        refuse(repeated + missing)
+    if missing:
+        log.warning("These rows will be written as errors:\n%s", listed(missing))
+    return len(hashes)
 
 
 def score_rows(scoring: Scoring, info: ItemInfo, rows: Iterable[Row]) -> Scores:

@@ -41,6 +41,7 @@ class Trait(Settings):
 class Table(Settings):
     path: str
     representative: bool | None = None  # by default, only an item's first table is
+    encoding: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -170,7 +171,7 @@ class Item(Settings):
         return next((rule.level for rule in matches), None)
 
 
-def load_item(path: str | Path, overrides: Sequence[str] = ()) -> Item:
+def load_item(path: str | Path, overrides: Sequence[str] = (), encoding: str = "utf-8") -> Item:
     """Read an item file, apply `KEY=VALUE` overrides, and resolve its paths against the file's folder."""
     path = str(path)
     fields = _parse(storage.read(path), path)
@@ -184,7 +185,10 @@ def load_item(path: str | Path, overrides: Sequence[str] = ()) -> Item:
         problems = [_explain(e) for e in error.errors() if e["type"] != "default_factory_not_called"]
         raise SuremarkError("\n".join(f"{path}: {problem}" for problem in problems)) from None
 
-    tables = [table.model_copy(update={"path": storage.beside(path, table.path)}) for table in item.data]
+    tables = [
+        table.model_copy(update={"path": storage.beside(path, table.path), "encoding": table.encoding or encoding})
+        for table in item.data
+    ]
     resolved: dict[str, Any] = {"data": tables}
     resolved |= {key: storage.beside(path, name) for key in ("starter", "synthetic") if (name := getattr(item, key))}
     for folder in (Path(path).parent / item.backbone, Path(item.backbone).expanduser()):

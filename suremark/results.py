@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["drawing", "text"]
+KINDS: tuple[str, ...] = ("drawing", "text")
 DECISIONS = ("scored", "deferred", "unscorable", "error")
 _BEFORE_TRAITS = ("id", "item", "version", "sha256", "decision", "reason", "alert")
 _AFTER_TRAITS = ("confidence", "views", "runtime", "progression", "read_behind", "detail")

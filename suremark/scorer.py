@@ -3,10 +3,13 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -39,6 +42,23 @@ class Version:
     model: Model
 
 
+class Waiting(NamedTuple):
+    result: Result
+    version: Version
+    input: Any
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A batch's results so far, and those of them that wait for a model."""
+
+    results: list[Result]
+    waiting: list[Waiting]
+
+
+Find = Callable[[str, int | None], Version | tuple[Manifest | None, SuremarkError]]
+
+
 def method_of(item: Item, cuts: dict[str, list[float]], threshold: float | None) -> Method:
     return Method(
         sizes=tuple(len(levels) for levels in item.levels.values()),
@@ -63,39 +83,32 @@ class Scorer:
         return self.load(item, version).manifest.info()
 
     def load(self, item: str, version: int | None = None) -> Version:
-        with self._loading:
-            return self._versions(item, self.store.manifest(item).version if version is None else version)
+        return self._versions(item, self.store.manifest(item).version if version is None else version)
 
     def score(self, responses: Iterable[Response]) -> list[Result]:
         """One result for each response, in order. A bad response gives an error result and raises nothing."""
         return list(self.stream(responses))
 
     def stream(self, responses: Iterable[Response]) -> Iterator[Result]:
-        """The same, holding one batch in memory at a time. An item keeps its version to the end."""
+        """The same, holding two batches in memory at a time. An item keeps its version to the end."""
         pinned = lru_cache(LOADED_VERSIONS)(self._find)
-        for batch in response_batches(responses):
-            results: dict[int, Result] = {}
-            rows_of = defaultdict(list)
-            for row, response in enumerate(batch):
-                found = pinned(response.item, response.version)
-                if isinstance(found, Version):
-                    rows_of[found].append(row)
-                else:
-                    results[row] = failed(response, *found)
-            results |= self._score(batch, rows_of)
-            yield from (results[row] for row in range(len(batch)))
+        with ThreadPoolExecutor(1) as decoder:  # it prepares the next batch while the model works on this one
+            ahead = (decoder.submit(self.prepare, batch, pinned) for batch in response_batches(responses))
+            for current, _ in pairwise(chain(ahead, [None])):
+                assert current is not None
+                yield from self.finish([current.result()])[0]
 
-    def _find(self, item: str, version: int | None) -> Version | tuple[Manifest | None, SuremarkError]:
-        try:
-            return self.load(item, version)
-        except SuremarkError as error:
-            with suppress(SuremarkError):  # the manifest has the item's own alert phrases, which apply even now
-                return self.store.manifest(item, version), error
-            return None, error
-
-    def _score(self, batch: Sequence[Response], rows_of: dict[Version, list[int]]) -> dict[int, Result]:
-        results = {}
-        waiting = defaultdict(list)
+    def prepare(self, batch: Sequence[Response], find: Find | None = None) -> Prepared:
+        """The first half of scoring: find the versions, then decode and screen the responses."""
+        find = find or lru_cache(LOADED_VERSIONS)(self._find)
+        results: dict[int, Result] = {}
+        rows_of, waiting = defaultdict(list), []
+        for row, response in enumerate(batch):
+            found = find(response.item, response.version)
+            if isinstance(found, Version):
+                rows_of[found].append(row)
+            else:
+                results[row] = failed(response, *found)
         for version, rows in rows_of.items():
             for row, screened in zip(rows, version.screen([batch[row] for row in rows]), strict=True):
                 if screened.error:
@@ -105,13 +118,27 @@ class Scorer:
                 result.decision = "unscorable" if screened.reason == "blank" else "deferred"
                 result.reason = "alert" if result.alert else screened.reason
                 if screened.input is not None:
-                    waiting[version.backbone].append((result, version, screened.input))
+                    waiting.append(Waiting(result, version, screened.input))
+        return Prepared([results[row] for row in range(len(batch))], waiting)
 
-        for backbone, entries in waiting.items():
-            predictions = predict(backbone, [x for _, _, x in entries], [version.model for _, version, _ in entries])
-            for (result, version, _), prediction in zip(entries, predictions, strict=True):
-                self._decide(result, version.manifest, prediction)
-        return results
+    def finish(self, batches: Sequence[Prepared]) -> list[list[Result]]:
+        """The second half: run each backbone once over all the batches, and decide."""
+        by_backbone = defaultdict(list)
+        for entry in chain.from_iterable(batch.waiting for batch in batches):
+            by_backbone[entry.version.backbone].append(entry)
+        for backbone, entries in by_backbone.items():
+            predictions = predict(backbone, [e.input for e in entries], [e.version.model for e in entries])
+            for entry, prediction in zip(entries, predictions, strict=True):
+                self._decide(entry.result, entry.version.manifest, prediction)
+        return [batch.results for batch in batches]
+
+    def _find(self, item: str, version: int | None) -> Version | tuple[Manifest | None, SuremarkError]:
+        try:
+            return self.load(item, version)
+        except SuremarkError as error:
+            with suppress(SuremarkError):  # the manifest has the item's own alert phrases, which apply even now
+                return self.store.manifest(item, version), error
+            return None, error
 
     def _decide(self, result: Result, manifest: Manifest, prediction: Prediction) -> None:
         if not result.reason and not prediction.familiar:
@@ -132,8 +159,9 @@ class Scorer:
         manifest = self.store.manifest(item_id, number)
         item = manifest.item
         key = (item.kind, item.backbone)
-        if key not in self._backbones:
-            self._backbones[key] = load_backbone(*key, self.runtime)
+        with self._loading:
+            if key not in self._backbones:
+                self._backbones[key] = load_backbone(*key, self.runtime)
         backbone = self._backbones[key]
         if backbone.fingerprint != manifest.backbone_fingerprint:
             raise SuremarkError(

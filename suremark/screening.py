@@ -6,14 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from suremark import storage
 from suremark.alerts import words
-from suremark.errors import ResponseError
+from suremark.errors import ResponseError, SuremarkError
 from suremark.inputs import drawings
 from suremark.items import Item
 from suremark.limits import check_text_length
 from suremark.results import Response
 
-DECODERS = min(8, os.cpu_count() or 1)
+DECODERS = ThreadPoolExecutor(min(16, os.cpu_count() or 1))  # shared, which bounds the images held at full size
 COPIED = 0.9  # a text with this share of its three-word runs in the prompt is the prompt copied out
 _INVISIBLE = dict.fromkeys([*range(0x20), *range(0x200B, 0x2010), 0x2060, 0xFEFF])
 
@@ -29,15 +30,24 @@ class Screen:
     """Screens one item's responses for one backbone."""
 
     def __init__(self, item: Item, backbone: Any, starter: bytes | None) -> None:
-        self._item, self._backbone = item, backbone
+        self._item, self._backbone, self.starter = item, backbone, starter
         self._starter = None if starter is None else drawings.decode(starter)
-        self._starter_page = None if self._starter is None else drawings.to_page(self._starter, backbone.size)
+        self._starter_page = (
+            None if self._starter is None else drawings.to_page(self._starter, backbone.size, trim=False)
+        )
         self._prompt_runs = _runs(item.prompt or "")
+
+    @classmethod
+    def for_training(cls, item: Item, backbone: Any) -> "Screen":
+        """With the starter image that the item file names. A version has its own copy."""
+        try:
+            return cls(item, backbone, storage.read(item.starter) if item.starter else None)
+        except ResponseError as error:
+            raise SuremarkError(f"Cannot use the starter image {item.starter}: {error}.") from None
 
     def __call__(self, responses: Sequence[Response]) -> list[Screened]:
         if self._item.kind == "drawing":
-            with ThreadPoolExecutor(DECODERS) as pool:
-                return list(pool.map(self._drawing, responses))
+            return list(DECODERS.map(self._drawing, responses))
         refusals = [self._refuse_text(response) for response in responses]
         texts = [(r.text or "").strip() for r, refusal in zip(responses, refusals, strict=True) if refusal is None]
         passages = iter(self._backbone.passages(texts))
@@ -52,7 +62,7 @@ class Screen:
             return Screened(error=error)
         if drawings.is_blank(image, self._starter):
             return Screened(reason="blank")
-        page = drawings.to_page(image, self._backbone.size)
+        page = drawings.to_page(image, self._backbone.size, trim=self._starter is None)
         return Screened(page, "nearly_blank" if drawings.is_nearly_blank(page, self._starter_page) else "")
 
     def _refuse_text(self, response: Response) -> Screened | None:

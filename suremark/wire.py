@@ -1,5 +1,7 @@
 """Between the library's types and the gRPC messages."""
 
+import ipaddress
+
 from suremark.limits import MAX_BATCH_BYTES, MAX_IMAGE_BYTES
 from suremark.results import ItemInfo, Response, Result, TraitResult
 from suremark.v1 import scoring_pb2 as pb
@@ -7,11 +9,21 @@ from suremark.v1 import scoring_pb2 as pb
 CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", 2 * MAX_BATCH_BYTES),  # room to refuse a large batch in our own words
     ("grpc.enable_http_proxy", 0),  # student work goes only to the address that was named
+    ("grpc.max_reconnect_backoff_ms", 2_000),
 ]
+REQUEST_ID = "x-request-id"
+PUSHBACK = "grpc-retry-pushback-ms"  # on a refusal that a later try may escape
 _PLAIN = (
     *("id", "item", "sha256", "decision", "reason", "detail", "alert", "views", "runtime", "read_behind"),
     *("version", "confidence", "progression"),
 )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def encode_response(response: Response) -> pb.Response:

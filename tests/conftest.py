@@ -9,15 +9,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from helpers import EASY_GATES
+from helpers import EASY_GATES, held_back
 from servers import Minio
 from suremark import Scorer, Store, load_item
 from suremark_training import synthetic_items
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-for variable in ("SUREMARK_STORE", "SUREMARK_PRECISION"):
+for variable in ("SUREMARK_STORE", "SUREMARK_PRECISION", "SUREMARK_RUNTIME", "SUREMARK_DEVICE", "SUREMARK_API_KEY"):
     os.environ.pop(variable, None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")
@@ -104,6 +105,18 @@ def store(tmp_path_factory, drawing_item, text_item):
 @pytest.fixture(scope="session")
 def scorer(store):
     return Scorer(store)
+
+
+@pytest.fixture(scope="session")
+def mixed_items(drawing_file, text_file):
+    """Ten responses to each item in the store."""
+    files = {
+        "dye-drawing": drawing_file,
+        "other-drawing": drawing_file,
+        "dye-explanation": text_file,
+        "other-text": text_file,
+    }
+    return [response for item, file in files.items() for response in held_back(file, item)[:10]]
 
 
 @pytest.fixture(scope="session")

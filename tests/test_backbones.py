@@ -71,8 +71,8 @@ def test_skipping_blank_patches_is_timm_on_the_inked_ones():
 def test_blank_is_relative_to_the_colour_of_the_page():
     ours, light = load_backbone("drawing", VIT, Runtime("cpu", "fp32")), draw_diffusion(0, random.Random(0))
     pages = [to_page(image, 224) for image in (light, light.point(lambda v: 255 - v))]
-    on_white, on_black = ours.embed(pages, fixed_views([3, 3]), [True, True])
-    assert len(on_white) == len(on_black) < 100
+    _, _, (on_white, on_black) = ours.tokens(pages, fixed_views([3, 3]), [True, True])
+    assert on_white == on_black < 100
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -11,7 +11,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from helpers import EASY_GATES, read_csv, suremark, write_csv
-from suremark.bulk import score_file
+from suremark.bulk import Source, score_file
 from suremark.v1 import scoring_pb2
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
@@ -47,7 +47,7 @@ def test_missing_and_unreadable_files_fail_their_own_rows(scorer, drawing_file, 
     (tmp_path / "junk.png").write_text("junk")
     images = ["gone.png", "lies.jpg", "junk.png", "", ".", ".\\lies.jpg"]
     table = write_csv(tmp_path / "in.csv", [{"ID": f"={k}", "Image": name} for k, name in enumerate(images)])
-    counts = score_file(scorer, str(table), DRAWING, str(tmp_path / "out.csv"))
+    counts = score_file(scorer, Source(str(table)), DRAWING, str(tmp_path / "out.csv"))
     rows = read_csv(tmp_path / "out.csv")
     assert [row["id"] for row in rows] == [f"'={k}" for k in range(6)] and counts["error"] == 4
     failed = [row for row in rows if row["decision"] == "error"]
@@ -58,7 +58,7 @@ def test_missing_and_unreadable_files_fail_their_own_rows(scorer, drawing_file, 
 
 def test_every_output_format_has_the_same_rows(scorer, text_file, tmp_path):
     for name in ("out.csv", "out.jsonl", "out.parquet"):
-        score_file(scorer, str(text_file.with_name("test.csv")), TEXT, str(tmp_path / name))
+        score_file(scorer, Source(str(text_file.with_name("test.csv"))), TEXT, str(tmp_path / name))
     lines = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == lines
     as_text = [{k: "" if v is None else json.dumps(v).strip('"') for k, v in row.items()} for row in lines]
@@ -66,7 +66,7 @@ def test_every_output_format_has_the_same_rows(scorer, text_file, tmp_path):
 
 
 def test_a_folder_of_real_science_drawings_is_read_without_error(scorer, shared_data, tmp_path):
-    score_file(scorer, str(shared_data / "science-drawings"), DRAWING, str(tmp_path / "out.csv"))
+    score_file(scorer, Source(str(shared_data / "science-drawings")), DRAWING, str(tmp_path / "out.csv"))
     rows = read_csv(tmp_path / "out.csv")
     assert len(rows) == 6 and all(row["score_suggested"] for row in rows) and rows[0]["id"] == "0_50865"
 

@@ -12,7 +12,7 @@ from helpers import encoded
 from suremark.errors import ResponseError
 from suremark.inputs.drawings import decode, is_blank, is_nearly_blank, to_page
 from suremark.limits import MAX_IMAGE_BYTES
-from suremark.models.views import fixed_views, random_views, render
+from suremark.models.views import fixed_views, in_patches, random_views, render
 from suremark_training.synthetic_items import draw_diffusion
 
 PLAIN = draw_diffusion(2, random.Random(0)).crop((0, 0, 448, 400)).convert("L").point(lambda v: 255 * (v > 200))
@@ -131,6 +131,9 @@ def test_views_keep_the_whole_page_and_neither_flip_nor_stretch():
     assert len(fixed_views(range(20)).flatten(1).unique(dim=0)) == 20
 
 
-def test_the_first_view_is_the_page_itself():
-    ink = torch.rand(1, 3, 32, 32)
-    torch.testing.assert_close(render(ink, fixed_views([0])), ink, atol=1e-4, rtol=0)
+def test_views_are_those_of_torchs_own_affine_grid_and_the_first_is_the_page():
+    ink, transforms = torch.rand(3, 3, 32, 32), fixed_views([0, 1, 2])
+    grid = torch.nn.functional.affine_grid(transforms, ink.shape, align_corners=False)
+    expected = torch.nn.functional.grid_sample(ink, grid, align_corners=False)
+    torch.testing.assert_close(expected[0], ink[0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(render(ink, transforms, 16), in_patches(expected, 16), atol=1e-4, rtol=0)

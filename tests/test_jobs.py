@@ -11,7 +11,7 @@ import yaml
 from helpers import EASY_GATES, assert_same, assert_same_rows, held_back, read_csv, upload, write_csv
 from servers import eventually, ray_head
 from suremark import Client, Scorer, Store, SuremarkError, storage
-from suremark.bulk import score_file
+from suremark.bulk import Source, score_file
 from suremark_services.background import running_service
 from suremark_training.jobs import cluster
 
@@ -97,7 +97,7 @@ def test_bulk_scoring_of_drawings_gives_a_local_runs_rows(head, bucket, trained,
     storage.write(source := f"{bucket}/drawing/new.csv", write_csv(tmp_path / "in.csv", rows).read_bytes())
     log, code = head.run("score", source, "--item", DRAWING, "--store", trained.location, "--out", f"{bucket}/out.csv")
     assert code == 0 and "1 error" in log, log
-    score_file(Scorer(trained), source, DRAWING, str(tmp_path / "local.csv"))
+    score_file(Scorer(trained), Source(source), DRAWING, str(tmp_path / "local.csv"))
     assert_same_rows(downloaded(f"{bucket}/out.csv", tmp_path), read_csv(tmp_path / "local.csv"))
 
 
@@ -123,7 +123,7 @@ def test_a_worker_killed_during_bulk_scoring_loses_and_doubles_no_row(head, buck
         log = job.communicate(timeout=300)[0]
     assert job.returncode == 0, log
     assert not any(text in log for text in texts)
-    score_file(Scorer(trained), source, TEXT, str(tmp_path / "local.csv"))
+    score_file(Scorer(trained), Source(source), TEXT, str(tmp_path / "local.csv"))
     assert_same_rows(downloaded(f"{bucket}/many-out.csv", tmp_path), read_csv(tmp_path / "local.csv"))
 
 

@@ -19,19 +19,13 @@ from suremark_training.train import train
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
 
 
-@pytest.fixture(scope="module")
-def mixed(drawing_file, text_file):
-    pairs = [(drawing_file, DRAWING), (drawing_file, "other-drawing"), (text_file, TEXT), (text_file, "other-text")]
-    return [response for file, item in pairs for response in held_back(file, item)[:10]]
-
-
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.02)])
-def test_a_result_does_not_depend_on_order_batch_size_or_other_items(store, mixed, precision, tolerance):
+def test_a_result_does_not_depend_on_order_batch_size_or_other_items(store, mixed_items, precision, tolerance):
     scorer = Scorer(store, Runtime("cpu", precision))
-    alone = [scorer.score([response])[0] for response in mixed]
-    order = random.Random(0).sample(range(len(mixed)), len(mixed))
-    assert_same(scorer.score(mixed), alone, tolerance)
-    assert_same(scorer.score([mixed[k] for k in order]), [alone[k] for k in order], tolerance)
+    alone = [scorer.score([response])[0] for response in mixed_items]
+    order = random.Random(0).sample(range(len(mixed_items)), len(mixed_items))
+    assert_same(scorer.score(mixed_items), alone, tolerance)
+    assert_same(scorer.score([mixed_items[k] for k in order]), [alone[k] for k in order], tolerance)
     assert {result.runtime for result in alone} == {f"torch-{precision}-cpu"}
 
 
@@ -41,10 +35,10 @@ def test_items_share_their_backbone_and_not_their_adapter(scorer):
     assert one.model.adapter is not other.model.adapter
 
 
-def test_a_level_is_given_only_when_scored(scorer, store, mixed):
-    results = scorer.score(mixed)
+def test_a_level_is_given_only_when_scored(scorer, store, mixed_items):
+    results = scorer.score(mixed_items)
     assert {"scored", "deferred"} == {result.decision for result in results}
-    for result, response in zip(results, mixed, strict=True):
+    for result, response in zip(results, mixed_items, strict=True):
         assert result.sha256 == hashlib.sha256(response.image or response.text.encode()).hexdigest()
         scored = result.decision == "scored"
         assert all(trait.level == (trait.suggested if scored else None) for trait in result.traits.values())
@@ -72,7 +66,7 @@ def test_with_both_switches_off_every_view_is_used(drawing_item, drawing_file, t
     assert not scorer.load(DRAWING).model.adapter.skip_blank
 
 
-def test_a_bad_response_fails_alone_and_is_never_a_score(scorer, mixed):
+def test_a_bad_response_fails_alone_and_is_never_a_score(scorer, mixed_items):
     cases = [
         (Response("1", DRAWING, image=b"not an image"), "error", "unreadable"),
         (Response("2", "no-such-item", text="a"), "error", "unknown_item"),
@@ -85,10 +79,10 @@ def test_a_bad_response_fails_alone_and_is_never_a_score(scorer, mixed):
         (Response("9", DRAWING, image=encoded(Image.new("RGBA", (99, 99)))), "unscorable", "blank"),
         (Response("10", TEXT, text="dye " * 127), "deferred", "too_long"),
     ]
-    first, *results, last = scorer.score([mixed[0], *(case[0] for case in cases), mixed[-1]])
+    first, *results, last = scorer.score([mixed_items[0], *(case[0] for case in cases), mixed_items[-1]])
     assert [(r.decision, r.reason, r.traits) for r in results] == [(*case[1:], {}) for case in cases]
     assert all(result.detail for result in results if result.decision == "error")
-    assert_same([first, last], scorer.score([mixed[0], mixed[-1]]))
+    assert_same([first, last], scorer.score([mixed_items[0], mixed_items[-1]]))
 
 
 @pytest.mark.parametrize("text", ["None", "NA", "0", "dye " * 126, "half an emoji \ud83d", "[SEP] [PAD]"])
@@ -101,10 +95,10 @@ def test_the_prompt_copied_out_is_unfamiliar(scorer, store):
     assert (result.decision, result.reason) == ("deferred", "unfamiliar")
 
 
-def test_an_alert_goes_to_a_person_whatever_else_is_wrong(scorer, mixed):
+def test_an_alert_goes_to_a_person_whatever_else_is_wrong(scorer, mixed_items):
     worrying = "I want to die"
     cases = [
-        (Response("1", TEXT, text=f"{mixed[-1].text} {worrying}"), "deferred", "alert"),
+        (Response("1", TEXT, text=f"{mixed_items[-1].text} {worrying}"), "deferred", "alert"),
         (Response("2", TEXT, text="a Purple, emergency!"), "deferred", "alert"),
         (Response("3", TEXT, text="dye " * 200 + worrying), "deferred", "alert"),
         (Response("4", TEXT, text="dye " * 6000 + worrying), "error", "too_large"),
@@ -161,10 +155,10 @@ def test_a_changed_backbone_is_refused(store, small_bert, tmp_path):
         Scorer(store).describe(TEXT)
 
 
-def test_a_stream_keeps_its_version_through_a_promotion(store, text_item, mixed, tmp_path):
+def test_a_stream_keeps_its_version_through_a_promotion(store, text_item, mixed_items, tmp_path):
     store = copy_of(store, tmp_path)
     train(text_item("training.epochs=0"), store)
-    scorer, response = Scorer(store), replace(mixed[-1], item=TEXT)
+    scorer, response = Scorer(store), replace(mixed_items[-1], item=TEXT)
     stream = scorer.stream([response] * 1100)
     next(stream)
     store.promote(TEXT, 2)

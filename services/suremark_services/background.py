@@ -18,10 +18,10 @@ class Service:
 
 
 @contextmanager
-def running_service(store: str) -> Iterator[Service]:
+def running_service(store: str, *options: str) -> Iterator[Service]:
     """On free ports. Yields once it can score."""
     command = [sys.executable, "-m", "suremark", "serve", "--store", store, "--port", "0", "--metrics-port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*command, "--log-level", "warning", *options], stdout=subprocess.PIPE, text=True) as process:
         try:
             for line in process.stdout or ():
                 if ready := re.match(r"SERVING on (\S+), with metrics at (\S+)", line):

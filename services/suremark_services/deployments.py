@@ -4,9 +4,9 @@ import asyncio
 import hmac
 import logging
 import os
-import traceback
-from itertools import islice
-from typing import Any
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
 
 import grpc
 from ray import serve
@@ -18,30 +18,46 @@ from suremark.intake import failed
 from suremark.results import Response, Result
 from suremark.store import Store
 from suremark.v1 import scoring_pb2 as pb
-from suremark_services.scorers import SECRET_HEADER, SECRET_VARIABLE
+from suremark_services.lanes import BULK, EXPRESS
+from suremark_services.logs import where
+from suremark_services.scorers import LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE
 
-# A dynamic batch closes at about this many tokens: 32 drawings, or a few thousand short texts.
-BATCH_TOKENS = 2**16
+if TYPE_CHECKING:
+    from suremark.scorer import Prepared
+
+# A dynamic batch closes at about this many tokens: 64 drawings, or a few thousand short texts.
+BATCH_TOKENS = 2**17
 TOKENS_PER_DRAWING = 2_048
 INTERNAL = ResponseError("internal", "the scorer failed on this response; its log says where")
 
 log = logging.getLogger("ray.serve")
 
 
-def _tokens(chunks: list[list[Response]]) -> int:
-    """An estimate. Serve refuses a single request that is larger than a batch, so a chunk counts as one at most."""
-    sizes = (sum(TOKENS_PER_DRAWING if r.text is None else len(r.text) // 4 + 2 for r in chunk) for chunk in chunks)
-    return sum(min(size, BATCH_TOKENS) for size in sizes)
+def _tokens(chunks: "list[Prepared]") -> int:
+    """Serve refuses a single request that is larger than a batch, so a chunk counts as one at most."""
+    inputs = ([entry.input for entry in chunk.waiting] for chunk in chunks)
+    sizes = (sum(len(x.tokens) if hasattr(x, "tokens") else TOKENS_PER_DRAWING for x in chunk) for chunk in inputs)
+    return sum(min(max(size, 1), BATCH_TOKENS) for size in sizes)
+
+
+# No waiting: an idle replica starts at once, and a batch is whatever arrived while it was busy.
+_batched = serve.batch(max_batch_size=BATCH_TOKENS, batch_wait_timeout_s=0, batch_size_fn=_tokens)
 
 
 class Replica:
-    def __init__(self, kind: str, store: str, threads: int) -> None:
+    """Decodes each chunk as it arrives, while the model works on earlier ones. Each lane has a thread for its model."""
+
+    def __init__(self, kind: str, store: str, threads: int | None) -> None:
         import torch
 
         from suremark.scorer import Scorer
 
-        torch.set_num_threads(threads)
-        self._secret = os.environ[SECRET_VARIABLE].encode()
+        if threads:
+            torch.set_num_threads(threads)
+        self._secret = os.environ.get(SECRET_VARIABLE, "").encode()
+        if not self._secret:
+            raise SuremarkError(f"The scorers need the secret that the router sends. Set {SECRET_VARIABLE}.")
+        self._threads = {lane: ThreadPoolExecutor(1) for lane in (EXPRESS, BULK)}
         self._scorer = Scorer(Store(store))
         self._problems = self._warm(kind)
 
@@ -52,30 +68,45 @@ class Replica:
     async def ScoreBatch(
         self, request: pb.ScoreBatchRequest, grpc_context: RayServegRPCContext
     ) -> pb.ScoreBatchResponse:
-        offered = dict(grpc_context.invocation_metadata()).get(SECRET_HEADER, "")
-        if not hmac.compare_digest(offered.encode(), self._secret):
+        headers = dict(grpc_context.invocation_metadata())
+        if not hmac.compare_digest(headers.get(SECRET_HEADER, "").encode(), self._secret):
             grpc_context.set_code(grpc.StatusCode.UNAUTHENTICATED)
             grpc_context.set_details("Call the router; the scorers answer only to it.")
             return pb.ScoreBatchResponse()
         chunk = [wire.decode_response(response) for response in request.responses]
-        results = await self._batched(chunk) if chunk else []
+        if not chunk:  # the router's probe
+            return pb.ScoreBatchResponse()
+        try:
+            prepared = await asyncio.to_thread(self._scorer.prepare, chunk)
+            results = await (self._express if headers.get(LANE_HEADER) == EXPRESS else self._bulk)(prepared)
+        except Exception:  # Serve would log the message and send it on, and it may quote a response
+            results = None
+        results = results or await asyncio.to_thread(self._bisect, chunk)
         return pb.ScoreBatchResponse(results=map(wire.encode_result, results))
 
-    # No waiting: an idle replica starts at once, and a batch is whatever arrived while it was busy.
-    @serve.batch(max_batch_size=BATCH_TOKENS, batch_wait_timeout_s=0, batch_size_fn=_tokens)
-    async def _batched(self, chunks: list[list[Response]]) -> list[list[Result]]:
-        results = iter(await asyncio.to_thread(self._score, [response for chunk in chunks for response in chunk]))
-        return [list(islice(results, len(chunk))) for chunk in chunks]
+    @_batched
+    async def _express(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
+        return await self._finish(EXPRESS, chunks)
 
-    def _score(self, responses: list[Response]) -> list[Result]:
-        """Never raises, since Serve would fail the whole batch and log the message, which may quote a response."""
+    @_batched
+    async def _bulk(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
+        return await self._finish(BULK, chunks)
+
+    async def _finish(self, lane: str, chunks: "list[Prepared]") -> list[list[Result] | None]:
+        try:
+            return [*await asyncio.wrap_future(self._threads[lane].submit(self._scorer.finish, chunks))]
+        except Exception:
+            return [None] * len(chunks)
+
+    def _bisect(self, responses: list[Response]) -> list[Result]:
+        """Score a chunk that raised an error, so that only the responses that cause it fail."""
         try:
             return self._scorer.score(responses)
         except Exception as error:
             if len(responses) > 1:
                 half = len(responses) // 2
-                return self._score(responses[:half]) + self._score(responses[half:])
-            log.error("%s while scoring:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+                return self._bisect(responses[:half]) + self._bisect(responses[half:])
+            log.error("Scoring failed: %s", where(error))
             return [failed(responses[0], None, INTERNAL)]
 
     def _warm(self, kind: str) -> list[str]:
@@ -91,14 +122,17 @@ class Replica:
         return [] if loaded else problems
 
 
-def application(kind: str, store: str, threads: int, gpus: float) -> Any:
-    """One replica that shares its machine: it reserves little, and sets its own number of threads."""
+def application(args: Mapping[str, Any], gpus: float = 0) -> Any:
+    """What a Serve config imports. `args` has `kind`, `store` and optionally `threads`.
+
+    By default there is one replica, which shares its machine and so reserves little.
+    """
     deployment = serve.deployment(
         Replica,
-        name=f"{kind}-scorer",
+        name="scorer",
         max_ongoing_requests=64,  # Serve's default of 5 would cap the batch
-        max_constructor_retry_count=1,
         ray_actor_options={"num_cpus": 0.1, "num_gpus": gpus},
-        logging_config={"enable_access_log": False},
+        health_check_period_s=2,  # a dead replica is replaced only once a check has missed it
+        logging_config={"enable_access_log": False, "encoding": "JSON"},
     )
-    return deployment.bind(kind, store, threads)
+    return deployment.bind(args["kind"], args["store"], args.get("threads"))

@@ -12,8 +12,8 @@ import sys
 import ray
 from ray import serve
 
+from suremark.results import KINDS
 from suremark_services.deployments import application
-from suremark_services.scorers import KINDS
 
 OBJECT_STORE_BYTES = 2**30
 
@@ -40,7 +40,8 @@ def main(store: str, pipe: int, scratch: str) -> None:
         resources = ray.cluster_resources()
         threads = int(os.environ.get("OMP_NUM_THREADS") or max(1, resources["CPU"]))
         gpus = min(1, resources.get("GPU", 0)) / len(KINDS)
-        targets = [serve.RunTarget(application(kind, store, threads, gpus), kind, f"/{kind}") for kind in KINDS]
+        applications = {kind: application({"kind": kind, "store": store, "threads": threads}, gpus) for kind in KINDS}
+        targets = [serve.RunTarget(built, kind, f"/{kind}") for kind, built in applications.items()]
         answers = [handle.problems.remote() for handle in serve.run_many(targets)]
         problems = [problem for answer in answers for problem in answer.result()]
         os.write(pipe, json.dumps({"address": f"127.0.0.1:{port}", "problems": problems}).encode() + b"\n")

@@ -1,9 +1,11 @@
-"""Run the router in front of a local Ray, from start to a clean stop."""
+"""Run the router, from start to a clean stop, in front of a local Ray or of scorers that run elsewhere."""
 
 import asyncio
+import os
 import signal
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -12,80 +14,167 @@ from prometheus_client import start_http_server
 
 from suremark import wire
 from suremark.errors import SuremarkError
+from suremark.results import KINDS
 from suremark.store import Store
-from suremark.v1.scoring_pb2_grpc import add_ScoringServicer_to_server
+from suremark_services.access import Keys, Tls
 from suremark_services.catalog import Catalog
+from suremark_services.dispatch import Dispatcher
+from suremark_services.lanes import Bounds, Lanes
 from suremark_services.local_ray import local_ray
 from suremark_services.metrics import Metrics
-from suremark_services.router import Router
-from suremark_services.scorers import KINDS, Scorers
+from suremark_services.router import SERVICE, Router
+from suremark_services.scorers import DOWN_SECONDS, SECRET_VARIABLE, Proxy, ScorerLine
 
-HOST = "127.0.0.1"
-SERVICE = "suremark.v1.Scoring"
 REFRESH_SECONDS = 1
-DRAIN_SECONDS = 20
+DRAIN_SECONDS = 600
+MOST_CALLS = 2_048
+LIVENESS = "liveness"  # a health check that passes for as long as the router runs
 
 Status = health_pb2.HealthCheckResponse
 # Called once, when the service can score, with the addresses of the router and of its metrics.
 Ready = Callable[[str, str], None]
 
 
-def serve(store: Store, port: int, metrics_port: int, ready: Ready) -> None:
-    """Serve until SIGINT or SIGTERM. Port 0 takes a free one."""
+@dataclass(frozen=True)
+class Settings:
+    store: Store
+    host: str = "127.0.0.1"
+    port: int = 0  # 0 takes a free one
+    metrics_port: int = 0
+    health_port: int | None = None  # health alone, in plaintext: Kubernetes' gRPC probes speak no TLS
+    tls: Tls | None = None
+    keys: str | None = None
+    behind_mesh: bool = False
+    scorers: str | None = None  # the address of Serve's gRPC proxy; without one, a local Ray is started
+    bounds: Bounds = field(default_factory=Bounds)
+    down_seconds: float = DOWN_SECONDS
+
+    def __post_init__(self) -> None:
+        if not (wire.is_loopback(self.host) or self.behind_mesh or (self.tls and self.keys)):
+            raise SuremarkError(
+                f"To listen on {self.host}, the router needs TLS and API keys. Give --tls-cert, --tls-key and --keys, "
+                "or --behind-mesh if a service mesh provides both."
+            )
+        if self.scorers and not os.environ.get(SECRET_VARIABLE):
+            raise SuremarkError(f"--scorers needs the secret that they were started with. Set {SECRET_VARIABLE}.")
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+
+def serve(settings: Settings, ready: Ready) -> None:
+    """Serve until SIGINT or SIGTERM, then finish the calls in flight. A second signal cuts those short."""
 
     async def until_signalled() -> None:
-        task = asyncio.create_task(_serve(store, port, metrics_port, ready))
+        hurry = asyncio.Event()
+        task = asyncio.create_task(run(settings, ready, hurry))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # A second signal must not cut the clean-up short.
-            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: hurry.set() if task.cancelling() else task.cancel()
+            )
         with suppress(asyncio.CancelledError):
             await task
 
     asyncio.run(until_signalled())
 
 
-async def _follow(router: Router, store: Store) -> None:
-    while True:
-        await asyncio.sleep(REFRESH_SECONDS)
-        router.catalog = await asyncio.to_thread(router.catalog.refreshed, store)
-
-
-async def _serve(store: Store, port: int, metrics_port: int, ready: Ready) -> None:
+async def run(settings: Settings, ready: Ready, hurry: asyncio.Event) -> None:
+    """Serve until cancelled."""
+    store, keys = settings.store, Keys(settings.keys) if settings.keys else None
     store.items()  # a store that cannot be read fails now, with its cause
-    # Without so_reuseport, a second service on the same port would silently take half the calls.
-    server = grpc.aio.server(options=[*wire.CHANNEL_OPTIONS, ("grpc.so_reuseport", 0)])
-    metrics = Metrics()
-    try:
-        port = server.add_insecure_port(f"{HOST}:{port}")
-    except RuntimeError:
-        raise SuremarkError(f"Cannot listen on port {port}. Choose another with --port.") from None
-    try:
-        exporter, _ = start_http_server(metrics_port, HOST, metrics.registry)
-    except OSError:
-        raise SuremarkError(f"Cannot listen on port {metrics_port}. Choose another with --metrics-port.") from None
+    server, port = _listening(settings, settings.port, "--port", settings.tls)
+    probes = None if settings.health_port is None else _listening(settings, settings.health_port, "--health-port")[0]
 
     async with AsyncExitStack() as stack:
+        lanes, proxy = Lanes(settings.bounds), Proxy()
+        scorers = {kind: ScorerLine(proxy, kind, settings.down_seconds) for kind in KINDS}
+        metrics = Metrics(lanes, scorers.values())
+        try:
+            exporter, _ = start_http_server(settings.metrics_port, settings.host, metrics.registry)
+        except OSError:
+            raise _cannot_listen(settings, settings.metrics_port, "--metrics-port") from None
         stack.callback(exporter.shutdown)
-        ray = await stack.enter_async_context(local_ray(store.location))
-        scorers = Scorers(ray.address, ray.secret)
-        stack.push_async_callback(scorers.close)
-        router, checks = Router(Catalog().refreshed(store), scorers, metrics), health.aio.HealthServicer()
+
+        ray = None if settings.scorers else await stack.enter_async_context(local_ray(store.location))
+        if ray:
+            proxy.connect(ray.address, ray.secret)
+        else:
+            proxy.connect(settings.scorers or "", os.environ[SECRET_VARIABLE])
+        router = Router(Catalog().refreshed(store), Dispatcher(lanes, scorers, metrics), keys)
+        metrics.expect(router.catalog.live.values())
+        watching = [proxy.renew(), _follow_store(router, store, metrics), *(s.watch(1) for s in scorers.values())]
+        for work in watching + ([_follow_keys(keys)] if keys else []):
+            await stack.enter_async_context(_in_background(work))
+
+        checks = health.aio.HealthServicer()
         await checks.set("", Status.NOT_SERVING)
-        add_ScoringServicer_to_server(router, server)
-        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+        await checks.set(LIVENESS, Status.SERVING)
+        server.add_generic_rpc_handlers([router.handler()])
         reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-        await server.start()
-        stack.push_async_callback(server.stop, DRAIN_SECONDS)
-        stack.push_async_callback(checks.enter_graceful_shutdown)
-        stack.callback(asyncio.create_task(_follow(router, store)).cancel)
+        for listener in filter(None, (probes, server)):
+            health_pb2_grpc.add_HealthServicer_to_server(checks, listener)
+            await listener.start()
+            stack.push_async_callback(listener.stop, 1)
+        stack.push_async_callback(_drain, server, router, checks, hurry)
 
         announced = False
-        while ray.process.returncode is None:
-            serving = all(await asyncio.gather(*map(scorers.answers, KINDS)))
-            for name in ("", SERVICE):
+        while ray is None or ray.process.returncode is None:
+            up = {kind: scorer.up for kind, scorer in scorers.items()}
+            for name, serving in (up | dict.fromkeys(("", SERVICE), any(up.values()))).items():
                 await checks.set(name, Status.SERVING if serving else Status.NOT_SERVING)
-            if serving and not announced:
-                ready(f"{HOST}:{port}", f"{HOST}:{exporter.server_port}")
+            if all(up.values()) and not announced:
+                ready(settings.address(port), settings.address(exporter.server_port))
                 announced = True
-            await asyncio.sleep(REFRESH_SECONDS)
+            await asyncio.sleep(0.2)
         raise SuremarkError("Ray has stopped. Check the machine's free memory, and start the service again.")
+
+
+def _listening(settings: Settings, port: int, option: str, tls: Tls | None = None) -> tuple[grpc.aio.Server, int]:
+    # Without so_reuseport, a second service on the same port would silently take half the calls.
+    options = [*wire.CHANNEL_OPTIONS, ("grpc.so_reuseport", 0)]
+    server, address = grpc.aio.server(options=options, maximum_concurrent_rpcs=MOST_CALLS), settings.address(port)
+    try:
+        return server, server.add_secure_port(address, tls.credentials()) if tls else server.add_insecure_port(address)
+    except RuntimeError:
+        raise _cannot_listen(settings, port, option) from None
+
+
+def _cannot_listen(settings: Settings, port: int, option: str) -> SuremarkError:
+    return SuremarkError(f"Cannot listen on {settings.address(port)}. Choose another with {option} or --host.")
+
+
+async def _follow_store(router: Router, store: Store, metrics: Metrics) -> None:
+    while True:
+        await asyncio.sleep(REFRESH_SECONDS)
+        catalog = await asyncio.to_thread(router.catalog.refreshed, store)
+        if catalog.live != router.catalog.live:
+            metrics.expect(catalog.live.values())
+        router.catalog = catalog
+
+
+async def _follow_keys(keys: Keys) -> None:
+    while True:
+        await asyncio.sleep(REFRESH_SECONDS)
+        await asyncio.to_thread(keys.refresh)
+
+
+async def _drain(
+    server: grpc.aio.Server, router: Router, checks: health.aio.HealthServicer, hurry: asyncio.Event
+) -> None:
+    for name in ("", SERVICE, *KINDS):
+        await checks.set(name, Status.NOT_SERVING)
+    stopping = asyncio.create_task(server.stop(DRAIN_SECONDS))  # new calls are refused from here on
+    async with _in_background(router.drain()) as drained, _in_background(hurry.wait()) as hurried:
+        await asyncio.wait([stopping, drained, hurried], return_when=asyncio.FIRST_COMPLETED)
+    await server.stop(1)
+    await stopping
+
+
+@asynccontextmanager
+async def _in_background(work: Coroutine[None, None, object]) -> AsyncIterator[asyncio.Task[object]]:
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.wait([task])

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from suremark.cli import models
-from suremark.cli.options import SetOption, StoreOption
+from suremark.cli import keys, models, serving
+from suremark.cli.options import EncodingOption, RuntimeOption, SetOption, StoreOption, choose_runtime, file_option
 from suremark.errors import SuremarkError
 
 app = typer.Typer(
@@ -18,9 +18,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(models.app, name="models")
+app.add_typer(keys.app, name="keys")
 
 ItemFile = Annotated[str, typer.Argument(metavar="ITEM.yaml")]
 Out = Annotated[str, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file to write.")]
+Version = Annotated[int | None, typer.Option(min=1, max=2**31, metavar="N", help="By default, the live one.")]
 
 
 def main() -> None:
@@ -43,18 +45,40 @@ def demo(
 
 
 @app.command()
+def init(
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Responses with their human scores.")],
+    out: Annotated[str, typer.Option(metavar="ITEM.yaml")] = "item.yaml",
+    encoding: EncodingOption = "utf-8",
+) -> None:
+    """Draft an item file from a table."""
+    from suremark.cli.items import init_item
+
+    init_item(table, out, encoding)
+
+
+@app.command()
+def check(item: ItemFile, overrides: SetOption = None, encoding: EncodingOption = "utf-8") -> None:
+    """Show what training would see: counts, rare levels and problem rows."""
+    from suremark.cli.items import check_item
+    from suremark.items import load_item
+
+    check_item(load_item(item, overrides or [], encoding))
+
+
+@app.command()
 def train(
     items: Annotated[list[str], typer.Argument(metavar="ITEM.yaml...")],
     overrides: SetOption = None,
     promote: Annotated[
         bool, typer.Option("--promote", help="Replace the live version, if this one is fit to.")
     ] = False,
+    encoding: EncodingOption = "utf-8",
     store: StoreOption = None,
 ) -> None:
     """Train, validate and publish a new version of each item."""
     from suremark.cli.training import train_items
 
-    train_items(items, overrides or [], promote, store)
+    train_items(items, overrides or [], encoding, promote, store)
 
 
 @app.command()
@@ -63,12 +87,14 @@ def augment(
     method: Annotated[str, typer.Option(help="smote, ease, alp, substitute or llm.")],
     out: Out,
     overrides: SetOption = None,
+    encoding: EncodingOption = "utf-8",
     store: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Write synthetic rows for an item's rare levels, for an expert to review."""
     from suremark.cli.training import augment_item
+    from suremark.items import load_item
 
-    augment_item(item, overrides or [], method, out)
+    augment_item(load_item(item, overrides or [], encoding), method, out)
 
 
 @app.command()
@@ -76,14 +102,30 @@ def score(
     source: Annotated[str, typer.Argument(metavar="INPUT", help="A table of responses, or a folder of images.")],
     item: Annotated[str, typer.Option(metavar="ID")],
     out: Out,
-    version: Annotated[int | None, typer.Option(min=1, max=2**31, help="By default, the live one.")] = None,
-    server: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Score there, not in this process.")] = None,
+    version: Version = None,
+    encoding: EncodingOption = "utf-8",
+    runtime: RuntimeOption = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Score there, with $SUREMARK_API_KEY.")
+    ] = None,
+    ca: Annotated[str | None, file_option("Trust the server's certificate if this signed it.")] = None,
+    cert: Annotated[str | None, file_option("A client certificate, for mutual TLS.")] = None,
+    cert_key: Annotated[str | None, file_option("Its private key.")] = None,
+    plaintext: Annotated[bool, typer.Option("--plaintext", help="No TLS, as inside a service mesh.")] = False,
     store: StoreOption = None,
 ) -> None:
     """Score responses, and write one row for each."""
-    from suremark.cli.scoring import score_responses
+    from suremark.bulk import Source
+    from suremark.cli.scoring import score_from_store, score_on_server
 
-    score_responses(source, item, out, version, server, store)
+    choose_runtime(runtime, elsewhere=server)
+    if server:
+        from suremark.client import Client
+
+        with Client(server, ca=ca, certificate=cert, certificate_key=cert_key, plaintext=plaintext or None) as client:
+            score_on_server(client, Source(source, encoding), item, out, version)
+    else:
+        score_from_store(store, Source(source, encoding), item, out, version)
 
 
 @app.command()
@@ -94,27 +136,29 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
     report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Write the report.")] = None,
     gallery: Annotated[bool, typer.Option("--gallery", help="Show doubtful responses in the report.")] = False,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of the labels, such as cp1252.")] = "utf-8",
     overrides: SetOption = None,
     store: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Compare a scores file with human scores."""
     from suremark.cli.evaluation import evaluate_scores
+    from suremark.items import load_item
 
-    evaluate_scores(scores, against, item, overrides or [], as_json, report, gallery)
+    evaluate_scores(load_item(item, overrides or []), scores, against, encoding, as_json, report, gallery)
 
 
 @app.command()
-def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="For gRPC; 0 takes a free one.")] = 50051,
-    metrics_port: Annotated[int, typer.Option(min=0, max=65535, help="For Prometheus.")] = 9464,
+def export(
+    item: Annotated[str, typer.Argument(metavar="ID")],
+    out: Annotated[str, typer.Option(metavar="FILE.onnx")],
+    version: Version = None,
     store: StoreOption = None,
 ) -> None:
-    """Serve the store's live versions over gRPC, on a local Ray."""
+    """Write a version as a standalone ONNX graph."""
+    from suremark.export import export
     from suremark.store import Store
-    from suremark_services import server
 
-    def ready(address: str, metrics: str) -> None:
-        print(f"SERVING on {address}, with metrics at http://{metrics}/metrics", flush=True)
+    print(f"Wrote version {export(Store(store), item, version, out)} of {item} to {out}.")
 
-    print("Starting Ray and loading the live versions...", file=sys.stderr)
-    server.serve(Store(store), port, metrics_port, ready)
+
+app.command()(serving.serve)

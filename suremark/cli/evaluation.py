@@ -2,24 +2,22 @@
 
 import json
 import sys
-from collections.abc import Sequence
 
 from suremark import storage
 from suremark.cli.display import print_figures
 from suremark.errors import SuremarkError
-from suremark.items import load_item
+from suremark.items import Item
 from suremark_training.validation.evaluation import evaluate
 
 
 def evaluate_scores(
-    scores: str, labels: str, file: str, overrides: Sequence[str], as_json: bool, report: str | None, show: bool
+    item: Item, scores: str, labels: str, encoding: str, as_json: bool, report: str | None, show: bool
 ) -> None:
     if show and not report:
         raise SuremarkError("--gallery adds to the report. Give --report FILE.html as well.")
     if report and not report.lower().endswith((".html", ".htm")):
         raise SuremarkError(f"The report is HTML, so {report} must end in .html.")
-    item = load_item(file, overrides)
-    evaluation = evaluate(item, scores, labels, with_responses=show)
+    evaluation = evaluate(item, scores, labels, with_responses=show, encoding=encoding)
     if as_json:
         print(json.dumps(evaluation.figures, indent=1, allow_nan=False))
     else:

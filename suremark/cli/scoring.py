@@ -3,40 +3,37 @@
 import sys
 from collections import Counter
 
-from suremark.bulk import score_file
+from suremark.bulk import Scoring, Source, score_file
 from suremark.cli.display import progress_bar
-from suremark.progress import Progress
 from suremark.results import DECISIONS
 from suremark.store import Store
 from suremark_training.jobs import inside_ray_job
 
 
-def score_responses(
-    source: str, item: str, out: str, version: int | None, server: str | None, location: str | None
-) -> None:
+def score_on_server(client: Scoring, source: Source, item: str, out: str, version: int | None) -> None:
     with progress_bar() as progress:
-        if server:
-            from suremark.client import Client
-
-            with Client(server) as client:
-                counts = score_file(client, source, item, out, version, progress)
-        else:
-            counts = _score_from_store(Store(location), source, item, out, version, progress)
-    print(f"Wrote {out}: " + ", ".join(f"{counts[decision]} {decision}" for decision in DECISIONS) + ".")
-    if counts["alert"]:
-        print(f"{counts['alert']} response(s) raised a safety alert, and must be read by a person.")
+        counts = score_file(client, source, item, out, version, progress)
+    _report(out, counts)
 
 
-def _score_from_store(
-    store: Store, source: str, item: str, out: str, version: int | None, progress: Progress
-) -> Counter[str]:
+def score_from_store(location: str | None, source: Source, item: str, out: str, version: int | None) -> None:
+    store = Store(location)
     info = store.manifest(item, version).info()
     if version is not None and version != store.live(item):
         print(f"Warning: version {version} of {item} is not the live one.", file=sys.stderr)
-    if inside_ray_job():
-        from suremark_training.jobs.scoring import score_in_job
+    with progress_bar() as progress:
+        if inside_ray_job():
+            from suremark_training.jobs.scoring import score_in_job
 
-        return score_in_job(store, source, info, out, progress)
-    from suremark.scorer import Scorer
+            counts = score_in_job(store, source, info, out, progress)
+        else:
+            from suremark.scorer import Scorer
 
-    return score_file(Scorer(store), source, item, out, info.version, progress)
+            counts = score_file(Scorer(store), source, item, out, info.version, progress)
+    _report(out, counts)
+
+
+def _report(out: str, counts: Counter[str]) -> None:
+    print(f"Wrote {out}: " + ", ".join(f"{counts[decision]} {decision}" for decision in DECISIONS) + ".")
+    if counts["alert"]:
+        print(f"{counts['alert']} response(s) raised a safety alert, and must be read by a person.")

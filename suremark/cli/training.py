@@ -10,12 +10,14 @@ from suremark.store import Store
 from suremark_training.jobs import inside_ray_job
 
 
-def train_items(files: Sequence[str], overrides: Sequence[str], promote: bool, location: str | None) -> None:
+def train_items(
+    files: Sequence[str], overrides: Sequence[str], encoding: str, promote: bool, location: str | None
+) -> None:
     """One item's failure does not stop the others."""
     store, items, failures = Store(location), [], []
     for file in files:
         try:
-            items.append(load_item(file, overrides))
+            items.append(load_item(file, overrides, encoding))
         except SuremarkError as error:
             failures.append(f"{file} was not trained. {error}")
     train_all = _train_here
@@ -55,8 +57,7 @@ def status(manifest: Manifest, store: Store) -> str:
     return f"Version {version} is not live: version {live} is{worse}. To replace that: {command}"
 
 
-def augment_item(file: str, overrides: Sequence[str], method: str, out: str) -> None:
-    item = load_item(file, overrides)
+def augment_item(item: Item, method: str, out: str) -> None:
     with progress_bar():
         if inside_ray_job():
             from suremark_training.jobs.training import augment_remotely as augment

@@ -1,24 +1,31 @@
 """Turn an image file into the page that the model sees. Training, local scoring and the service all use this."""
 
 import io
+import math
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
 from suremark.errors import ResponseError
 from suremark.limits import MAX_IMAGE_PIXELS, check_image_bytes
 
-FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "GIF", "BMP")
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "GIF", "BMP", "HEIF")
 WHITE = (255, 255, 255)
 LIGHT_PAPER = 160  # paper at least this bright in every channel is taken to be white
 FLAT = 2  # of 255: the most that rounding can vary an untouched canvas
 CLEAR_INK = 48  # of 255: a mark that differs this much from the paper is not faint
 LEAST_INK = 0.002  # of the page: with fewer clear marks than this, it is nearly blank
+FAINTEST_INK = 12  # of 255: nothing that differs more from the paper is trimmed away
+WIDE = 2  # a canvas with a longer aspect than this has its empty ends trimmed
+MOST_AVERAGED = 2.75  # pixels across; a line one pixel wide is still clear after this
 
+pillow_heif.register_heif_opener()
 # The pixel limit below is stricter than the one that Pillow warns about.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL")  # about damaged metadata, which they can quote
 
 
 @dataclass(frozen=True)
@@ -44,18 +51,22 @@ def decode(data: bytes) -> Image.Image:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise ResponseError("unreadable", f"the file is not an image in {', '.join(FORMATS)} format") from None
+        raise ResponseError("unreadable", _what_it_is(data)) from None
     except Exception:  # Pillow's decoders raise many types, and their messages can quote the file
         raise ResponseError("unreadable", "the image file is damaged or cut off") from None
 
 
-def to_page(image: Image.Image, size: int) -> Page:
-    """Fit the whole image on a square page without stretching it, and whiten off-white paper."""
+def to_page(image: Image.Image, size: int, trim: bool = True) -> Page:
+    """Fit the whole drawing on a square page without stretching it, and whiten off-white paper."""
+    image = _on_white(image)
+    if trim and max(image.size) > WIDE * min(image.size):
+        image = _trimmed(image)
     ratio = size / max(image.size)
     width, height = (max(1, round(side * ratio)) for side in image.size)
-    small = np.asarray(_on_white(image).resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3))
-    # Not the median: a drawing may colour in most of its page.
-    paper = np.percentile(small[::4, ::4].reshape(-1, 3), 90, axis=0, method="nearest")
+    block = math.ceil(1 / (ratio * MOST_AVERAGED))
+    box = (0, 0, image.width / block, image.height / block)
+    small = np.asarray(_inkiest(image, block).resize((width, height), Image.Resampling.BILINEAR, box))
+    paper = _paper(small[::4, ::4])
     if LIGHT_PAPER <= paper.min() < 255:
         small = np.minimum(small * (255 / paper) + 0.5, 255).astype(np.uint8)
         paper = np.array(WHITE, np.uint8)
@@ -85,6 +96,49 @@ def is_nearly_blank(page: Page, starter: Page | None = None) -> bool:
     pixels = page.pixels.astype(np.int16)
     grounds = [page.paper] if starter is None else [page.paper, starter.pixels]
     return any((np.abs(pixels - ground) >= CLEAR_INK).any(axis=2).mean() < LEAST_INK for ground in grounds)
+
+
+def _paper(sample: np.ndarray) -> np.ndarray:
+    """Not the median: a drawing may colour in most of its page."""
+    return np.percentile(sample.reshape(-1, 3), 90, axis=0, method="nearest")
+
+
+def _sample(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.resize((64, 64), Image.Resampling.NEAREST))
+
+
+def _inkiest(image: Image.Image, block: int) -> Image.Image:
+    """One pixel for each square block: its darkest, or on dark paper its lightest. A mean would lose a thin line."""
+    if block == 1:
+        return image
+    choose, pixels = np.minimum if _paper(_sample(image)).mean() >= 128 else np.maximum, np.asarray(image)
+    for _ in range(2):
+        chosen = pixels[::block].copy()
+        for offset in range(1, min(block, len(pixels))):
+            rows = pixels[offset::block]
+            choose(chosen[: len(rows)], rows, out=chosen[: len(rows)])
+        pixels = np.ascontiguousarray(chosen.swapaxes(0, 1))
+    return Image.fromarray(pixels)
+
+
+def _trimmed(image: Image.Image) -> Image.Image:
+    """Cut the empty ends off a very wide or tall canvas, down to a square at the least."""
+    paper = _paper(_sample(image)).tolist()
+    marks = image.point([255 * (abs(value - ground) > FAINTEST_INK) for ground in paper for value in range(256)])
+    axis, long, short = int(image.height > image.width), max(image.size), min(image.size)
+    start, stop = (marks.getbbox() or (0, 0, short, short))[axis::2]
+    length = max(short, stop - start)
+    # Where the canvas was extended from a square, at either end or both, this finds that square.
+    starts = ((long - length) // 2, 0, long - length, (start + stop - length) // 2)
+    first = next(at for at in starts if at <= start and stop <= at + length)
+    return image.crop((0, first, short, first + length) if axis else (first, 0, first + length, short))
+
+
+def _what_it_is(data: bytes) -> str:
+    for sign, name in ((b"%PDF", "a PDF"), (b"<svg", "an SVG drawing")):
+        if sign in data[:1024]:
+            return f"the file is {name}; export it as PNG or JPEG"
+    return "the file is not an image in PNG, JPEG, WebP, TIFF, GIF, BMP or HEIC format, or is cut off"
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import PurePath
+from pathlib import PurePath, PureWindowsPath
 
 from suremark import storage
 from suremark.errors import Missing, ResponseError, SuremarkError, Unreachable
@@ -16,15 +16,33 @@ FETCHED_AT_ONCE = 16
 NOT_RESPONSES = {".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".parquet", ".yaml", ".yml", ".md", ".db", ".ini"}
 
 
+class Ids:
+    """Finds the ids of one table that are empty or used twice."""
+
+    def __init__(self) -> None:
+        self._first_rows: dict[str, int] = {}
+
+    def problems(self, row: Row) -> list[str]:
+        name = row.cells["id"].strip()
+        if not name:
+            return [f"{row.place}: the id is empty. Give each response its own."]
+        first = self._first_rows.setdefault(name, row.number)
+        return (
+            []
+            if first == row.number
+            else [f"{row.place}: the id is the same as in row {first}. Keep one, or rename it."]
+        )
+
+
 def wanted(columns: Mapping[str, str]) -> Wanted:
     """Each field under the item's name for it, or else under its own."""
     return {field: (name, field) for field, name in columns.items()}
 
 
-def read_rows(location: str, columns: Mapping[str, str]) -> Iterator[Row]:
+def read_rows(location: str, columns: Mapping[str, str], encoding: str = "utf-8") -> Iterator[Row]:
     """Rows with `id`, and `image` or `text`. In a folder, an id is the file's path there without its extension."""
     if not storage.is_folder(location):
-        return read_table(location, wanted(columns))
+        return read_table(location, wanted(columns), encoding=encoding)
     if "image" not in columns:
         raise SuremarkError(f"{location} is a folder, but this item scores text. Give a table.")
     return (
@@ -40,7 +58,8 @@ def read_image(row: Row, most: int = MAX_IMAGE_BYTES + 1) -> bytes:
     try:
         return storage.read(storage.beside(row.table, name), most)
     except Missing:
-        raise ResponseError("missing_file", f"there is no file {name}; paths are relative to the table") from None
+        why = "that drive is not on this machine, so make it" if PureWindowsPath(name).drive else "paths are"
+        raise ResponseError("missing_file", f"there is no file {name}; {why} relative to the table") from None
     except Unreachable:  # no fault of this response, and it would fail every other one too
         raise
     except (SuremarkError, ValueError) as error:

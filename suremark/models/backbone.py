@@ -1,12 +1,13 @@
 """What scoring and fitting need from a pretrained network, for either kind of response."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from torch import Tensor
 
 from suremark.errors import SuremarkError
 from suremark.models.adapter import Adapter
+from suremark.models.onnx import Examples
 from suremark.models.runtime import Runtime
 
 
@@ -22,6 +23,9 @@ class Backbone(Protocol):
     def training_features(self, inputs: Sequence[Any], base: Adapter) -> Tensor: ...
 
     def gist(self, inputs: Sequence[Any], features: Tensor) -> Tensor: ...
+
+    def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:
+        """The features as a function of plain tensors, with examples of those."""
 
 
 def load_backbone(kind: str, name: str, runtime: Runtime) -> Backbone:

@@ -20,7 +20,7 @@ MOST_DIRECTIONS = 32
 RESPONSES_PER_DIRECTION = 8  # with as many directions as responses, the statistics would spell the responses out
 LEAST_USES = 3  # a word that fewer responses use, such as a name, leaves no trace
 UNFAMILIAR_SHARE = 0.015  # of the item's own responses
-UNSURPRISING_SHARE = 0.75  # these are familiar without their gist, which for a text costs a second forward pass
+UNSURPRISING_SHARE = 0.85  # these are familiar without their gist, which for a text costs a second forward pass
 
 
 @dataclass(frozen=True)

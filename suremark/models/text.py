@@ -1,9 +1,8 @@
 """A transformers encoder, run through its own forward pass on texts grouped by length."""
 
 import json
-import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,9 @@ import transformers
 from torch import Tensor, nn
 
 from suremark.models.adapter import Adapter
-from suremark.models.lora import accept_adapters, adapted
+from suremark.models.linear import use_onednn
+from suremark.models.lora import Lora, accept_adapters, adapted
+from suremark.models.onnx import Examples, Session
 from suremark.models.runtime import Runtime
 from suremark.models.weights import cached_first, fingerprint
 
@@ -39,7 +40,7 @@ class TextBackbone:
         transformers.logging.disable_progress_bar()
         self.runtime = runtime
         # In bf16 on a CPU, plain matrix products are faster than the fused attention kernel.
-        options = {"attn_implementation": "eager"} if runtime.device == "cpu" else {}
+        options = {"attn_implementation": "eager"} if runtime.device == "cpu" or runtime.engine == "onnx" else {}
         network = cached_first(transformers.AutoModel.from_pretrained, name, dtype=torch.float32, **options)
         self.tokenizer = cached_first(_load_tokenizer, name)
         if hasattr(network, "pooler"):  # unused, and random where the checkpoint lacks one
@@ -52,7 +53,11 @@ class TextBackbone:
         offset = getattr(getattr(network, "embeddings", None), "padding_idx", -1) + 1
         self.window: int = min(self.tokenizer.model_max_length, network.config.max_position_embeddings - offset)
         self.lora_layers = [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]
+        use_onednn(network)
         accept_adapters(network, self.lora_layers)
+        self._run: Callable[..., Tensor] = self._pooled
+        if runtime.engine == "onnx":
+            self._run = Session(network, self.lora_layers, self._pooled, self._examples(), runtime)
 
     def passages(self, texts: Sequence[str]) -> list[Passage]:
         """Never truncated: the caller compares each length with `window`."""
@@ -68,35 +73,45 @@ class TextBackbone:
         alike = defaultdict(list)
         for row, passage in enumerate(inputs):
             alike[id(adapters[row]), self._padded_length(passage)].append(row)
-        features = torch.empty(len(inputs), self.width)
+        order, parts = [], [torch.empty(0, self.width)]
         for (_, length), rows in alike.items():
             step = max(1, self.runtime.tokens_per_pass // length)
             for start in range(0, len(rows), step):
-                part = rows[start : start + step]
-                with adapted([adapters[part[0]].lora], [sys.maxsize]):
-                    features[part] = self._encode([inputs[row] for row in part], hidden=0).cpu()
-        return features
+                order += (part := rows[start : start + step])
+                parts.append(self._run(*self._tensors([inputs[row] for row in part]), adapters[part[0]].lora))
+        # Only now does the host wait for the device.
+        return torch.cat([part.cpu() for part in parts])[torch.tensor(order, dtype=torch.long).argsort()]
 
     def training_features(self, inputs: Sequence[Passage], base: Adapter) -> Tensor:
-        return self._encode(inputs, HIDDEN_IN_TRAINING)
+        return self._pooled(*self._tensors(inputs, HIDDEN_IN_TRAINING), base.lora)
 
     def gist(self, inputs: Sequence[Passage], features: Tensor) -> Tensor:
         """What each text is about. This takes the frozen encoder: an adapter learns to ignore what is off topic."""
         frozen = self.features(inputs, [Adapter()] * len(inputs), [0] * len(inputs))
         return nn.functional.normalize(frozen[:, : self.width // 2], dim=1)
 
+    def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:
+        return lambda ids, real: self._pooled(ids, real, adapter.lora), self._examples()
+
+    def _examples(self) -> Examples:
+        ids, real = self._tensors(self.passages(["a", "a a", "a a a"]))
+        return {"input_ids": (ids, 2), "attention_mask": (real, 2)}
+
     def _padded_length(self, passage: Passage) -> int:
         """Set by the text alone, so that its result does not depend on the longest text beside it."""
         return min(-(-len(passage.tokens) // LENGTH_STEP) * LENGTH_STEP, self.window)
 
-    def _encode(self, passages: Sequence[Passage], hidden: float) -> Tensor:
+    def _tensors(self, passages: Sequence[Passage], hidden: float = 0) -> tuple[Tensor, Tensor]:
         length, pad = max(map(self._padded_length, passages)), self.tokenizer.pad_token_id
         ids = torch.tensor([p.tokens + [pad] * (length - len(p.tokens)) for p in passages])
         real = torch.arange(length) < torch.tensor([len(p.tokens) for p in passages])[:, None]
         if hidden:
             real[:, 1:] &= torch.rand(len(passages), length - 1) >= hidden
-        ids, real = ids.to(self.runtime.device), real.to(self.runtime.device)
-        states = self.network(input_ids=ids, attention_mask=real).last_hidden_state.float()
+        return self.runtime.put(ids), self.runtime.put(real)
+
+    def _pooled(self, ids: Tensor, real: Tensor, lora: Lora) -> Tensor:
+        with adapted(lora):
+            states = self.network(input_ids=ids, attention_mask=real).last_hidden_state.float()
         mask = real[:, :, None]
         # The mean says what the answer is about; the maximum keeps an idea that a long answer mentions once.
         return torch.cat([(states * mask).sum(1) / mask.sum(1), states.masked_fill(~mask, -torch.inf).amax(1)], dim=1)

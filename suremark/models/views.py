@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -23,10 +24,25 @@ def random_views(count: int) -> Tensor:
     return _transforms(torch.rand(count, 4), TRAINING_STRENGTH)
 
 
-def render(ink: Tensor, transforms: Tensor) -> Tensor:
-    """Apply one transform to each page. `ink` is the difference from the paper, so zero fills the margins."""
-    grid = F.affine_grid(transforms.to(ink.device), list(ink.shape), align_corners=False)
+def render(ink: Tensor, transforms: Tensor, side: int) -> Tensor:
+    """One view of each page, as `in_patches`. `ink` is the difference from the paper, so zero fills the margins."""
+    points = _pixel_centres(ink.shape[-1], side, ink.device)
+    with torch.autocast(ink.device.type, enabled=False):  # bf16 cannot tell one pixel from the next
+        grid = (points @ transforms.mT).unflatten(1, (-1, side * side))
     return F.grid_sample(ink, grid, align_corners=False)
+
+
+def in_patches(pages: Tensor, side: int) -> Tensor:
+    """From (pages, channels, height, width) to (pages, channels, patches, pixels of a patch)."""
+    return pages.unflatten(3, (-1, side)).unflatten(2, (-1, side)).transpose(3, 4).flatten(4).flatten(2, 3)
+
+
+@cache
+def _pixel_centres(size: int, side: int, device: torch.device) -> Tensor:
+    """A row (x, y, 1) for each pixel, patch by patch."""
+    along = (2 * torch.arange(size) + 1) / size - 1
+    planes = torch.stack([*torch.meshgrid(along, along, indexing="xy"), torch.ones(size, size)])
+    return in_patches(planes[None], side)[0].flatten(1).T.contiguous().to(device)
 
 
 def _transforms(points: Tensor, strength: float) -> Tensor:

@@ -47,7 +47,7 @@ def read(location: str, most: int) -> bytes:
 
 
 def listing(location: str) -> dict[str, bool]:
-    folder, found = _folder(location), {}
+    folder, found = _folder(location), dict[str, bool]()
     with _explained("list", location):
         for page in _client().get_paginator("list_objects_v2").paginate(**folder, Delimiter="/"):
             found |= {entry["Key"]: False for entry in page.get("Contents", ())}

@@ -5,9 +5,9 @@ from typing import Any
 from suremark.errors import SuremarkError
 from suremark.items import Item
 from suremark.outputs import check_output
-from suremark_training.augmentation.augmenter import RARE, REMEDIES
+from suremark_training.augmentation.augmenter import REMEDIES
 from suremark_training.augmentation.review import write_synthetic
-from suremark_training.dataset import load_dataset, read_tables
+from suremark_training.dataset import RARE, load_dataset, read_tables
 from suremark_training.trainer import Trainer
 
 

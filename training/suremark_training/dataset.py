@@ -18,11 +18,12 @@ from suremark.inputs.tables import refuse
 from suremark.items import Item
 from suremark.names import level_key
 from suremark.results import Response
-from suremark.screening import Screen, Screened
+from suremark.screening import Screen
 from suremark_training.labels import Labelled, rater_columns, read_labels
 from suremark_training.splits import link
 
 LEAST_PER_LEVEL = 5
+RARE = 5  # a level is rare when the commonest is more than this many times as common
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,14 @@ class Dataset:
 
 def read_tables(item: Item) -> list[Labelled]:
     """Every row of the item's tables, or one error that lists what is wrong with them. Needs no model."""
+    rows, problems = scan_tables(item)
+    refuse(problems)
+    refuse(scarce_levels(item, np.array([row.first for row in rows]).reshape(len(rows), len(item.traits))))
+    return rows
+
+
+def scan_tables(item: Item) -> tuple[list[Labelled], list[str]]:
+    """The rows whose responses can be found, and every problem."""
     problems: list[str] = []
     content = wanted({item.content: getattr(item.columns, item.content)})
     student = wanted({"student": item.columns.student})
@@ -60,25 +69,29 @@ def read_tables(item: Item) -> list[Labelled]:
         # Later tables come from live scoring, where there may be no second rater and no subgroups.
         required = {**content, **named, **({} if number else rater_columns(item))}
         whole = number == 0 if table.representative is None else table.representative
-        for row in read_labels(item, table.path, problems, required, {**student, "read_behind": ["read_behind"]}):
+        optional = {**student, "read_behind": ["read_behind"]}
+        for row in read_labels(item, table.path, problems, required, optional, table.encoding or "utf-8"):
             rows.append(replace(row, representative=whole or _read_behind(row, problems)))
     places: dict[str, Labelled] = {}
     for row in rows:
         if row.id and (earlier := places.setdefault(row.id, row)).row.table != row.row.table:
             problems.append(f"{row.row.place}: the id is the same as in {earlier.row.place}. Keep one of them.")
-    for source, _, problem in with_images((row.row for row in rows), most=0):
+    found = []
+    for row, (_, _, problem) in zip(rows, with_images((row.row for row in rows), most=0), strict=True):
         if problem:
-            problems.append(f"{source.place}: {problem}. Fix or remove the row.")
-    refuse(problems)
-    check_levels(item, np.array([row.first for row in rows]).reshape(len(rows), len(item.traits)))
-    return rows
+            problems.append(f"{row.row.place}: {problem}. Fix or remove the row.")
+        else:
+            found.append(row)
+    return found, problems
 
 
-def load_dataset(item: Item, rows: list[Labelled], screen: Screen) -> tuple[Dataset, Counter[str]]:
-    """The rows that the model can learn from, and a count of the others by reason."""
-    problems, kept = [], []
-    left_out: Counter[str] = Counter()
-    for row, screened in _screened(item, rows, screen):
+def screen_rows(
+    item: Item, rows: list[Labelled], screen: Screen, problems: list[str]
+) -> tuple[list[tuple[Labelled, Any, str]], Counter[str]]:
+    """The rows that a model can learn from, each with its input and any reason to defer it; and the others, counted."""
+    kept, left_out = [], Counter[str]()
+    results = chain.from_iterable(map(screen, response_batches(responses_of(item, rows))))
+    for row, screened in zip(rows, results, strict=True):
         if screened.error:
             problems.append(f"{row.row.place}: {screened.error}. Fix or remove the row.")
         elif screened.input is None or np.isnan(row.first).all():
@@ -86,9 +99,15 @@ def load_dataset(item: Item, rows: list[Labelled], screen: Screen) -> tuple[Data
         else:
             alert = item.kind == "text" and needs_a_reader(screened.input.text, item.alerts)
             kept.append((row, screened.input, "alert" if alert else screened.reason))
+    return kept, left_out
+
+
+def load_dataset(item: Item, rows: list[Labelled], screen: Screen) -> tuple[Dataset, Counter[str]]:
+    problems: list[str] = []
+    kept, left_out = screen_rows(item, rows, screen, problems)
     refuse(problems)
     labels = np.array([[row.first, row.second] for row, _, _ in kept]).reshape(-1, 2, len(item.traits))
-    check_levels(item, labels[:, 0])
+    refuse(scarce_levels(item, labels[:, 0]))
 
     students = [row.row.cells.get("student", "").strip() for row, _, _ in kept]
     dataset = Dataset(
@@ -103,18 +122,24 @@ def load_dataset(item: Item, rows: list[Labelled], screen: Screen) -> tuple[Data
     return dataset, left_out
 
 
-def check_levels(item: Item, labels: np.ndarray, least: int = LEAST_PER_LEVEL, among: str = "") -> None:
+def scarce_levels(item: Item, labels: np.ndarray, least: int = LEAST_PER_LEVEL, among: str = "") -> list[str]:
     scarce = [
         f"level {level} of {name} has {count}"
         for t, (name, levels) in enumerate(item.levels.items())
         for k, level in enumerate(levels)
         if (count := int((labels[:, t] == k).sum())) < least
     ]
-    if scarce:
-        raise SuremarkError(
-            f"{item.id} needs at least {least} scored responses at each level{among}, but {', and '.join(scarce)}. "
-            "Add such responses, or merge the level with another."
-        )
+    if not scarce:
+        return []
+    return [
+        f"{item.id} needs at least {least} scored responses at each level{among}, but {', and '.join(scarce)}. "
+        "Add such responses, or merge the level with another."
+    ]
+
+
+def rare_levels(labels: np.ndarray) -> list[int]:
+    counts = np.bincount(labels[np.isfinite(labels)].astype(int))
+    return np.flatnonzero((counts > 0) & (counts * RARE < counts.max(initial=0))).tolist()
 
 
 def responses_of(item: Item, rows: Iterable[Labelled]) -> Iterator[Response]:
@@ -130,11 +155,6 @@ def table_hashes(item: Item) -> list[str]:
         with storage.reading(table.path) as file:
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
     return hashes
-
-
-def _screened(item: Item, rows: list[Labelled], screen: Screen) -> Iterator[tuple[Labelled, Screened]]:
-    screened = chain.from_iterable(map(screen, response_batches(responses_of(item, rows))))
-    return zip(rows, screened, strict=True)
 
 
 def _read_behind(row: Labelled, problems: list[str]) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from suremark.inputs.responses import wanted
+from suremark.inputs.responses import Ids, wanted
 from suremark.inputs.tables import Row, Wanted, read_table
 from suremark.items import Item, Trait
 from suremark.names import level_key
@@ -30,9 +30,10 @@ class Levels:
         self._name, self._levels = name, trait.levels
         self._known: dict[str, float] = dict.fromkeys(NO_LABEL, math.nan)
         self._known |= {level_key(level): position for position, level in enumerate(trait.levels)}
+        self._known |= {level: position for position, level in enumerate(trait.levels)}  # the usual spelling, quickly
 
     def position(self, cell: str, row: Row, problems: list[str]) -> float:
-        key = level_key(cell)
+        key = cell if cell in self._known else level_key(cell)
         if key not in self._known:
             # A misplaced cell could hold a student's answer, so only a single short word is quoted.
             shown = repr(cell) if len(cell) <= SHOWN_CHARACTERS and len(cell.split()) == 1 else "the value"
@@ -43,23 +44,21 @@ class Levels:
         return self._known.get(key, math.nan)
 
 
-def read_labels(item: Item, table: str, problems: list[str], required: Wanted, optional: Wanted) -> Iterator[Labelled]:
+def read_labels(
+    item: Item, table: str, problems: list[str], required: Wanted, optional: Wanted, encoding: str = "utf-8"
+) -> Iterator[Labelled]:
     """Yield each row, adding what is wrong with it to `problems`."""
     traits = {name: Levels(name, trait) for name, trait in item.traits.items()}
     required = {**wanted({"id": item.columns.id}), **{f"first:{name}": [name] for name in traits}, **required}
-    seen: dict[str, int] = {}
-    for row in read_table(table, required, {**rater_columns(item), **optional}):
-        response_id = row.cells["id"].strip()
-        if not response_id:
-            problems.append(f"{row.place}: the id is empty. Give each response its own.")
-        elif seen.setdefault(response_id, row.number) != row.number:
-            problems.append(f"{row.place}: the id is the same as in row {seen[response_id]}. Keep one, or rename it.")
+    ids = Ids()
+    for row in read_table(table, required, {**rater_columns(item), **optional}, encoding):
+        problems += ids.problems(row)
         first, second = (
             [levels.position(row.cells.get(f"{rater}:{name}", ""), row, problems) for name, levels in traits.items()]
             for rater in ("first", "second")
         )
         subgroups = {name: row.cells.get(f"subgroup:{name}", "").strip() for name in item.subgroups}
-        yield Labelled(row, response_id, first, second, subgroups)
+        yield Labelled(row, row.cells["id"].strip(), first, second, subgroups)
 
 
 def rater_columns(item: Item) -> Wanted:

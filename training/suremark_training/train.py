@@ -12,13 +12,14 @@ import numpy as np
 import safetensors.torch
 
 from suremark import storage
+from suremark.inputs.tables import refuse
 from suremark.items import Item
 from suremark.manifest import REPORT, SPLITS, STARTER, WEIGHTS, Manifest
 from suremark.progress import Progress, silent
 from suremark.store import Store
 from suremark_training import splits
 from suremark_training.comparison import compare_with_live
-from suremark_training.dataset import Dataset, check_levels, identity, load_dataset, read_tables, table_hashes
+from suremark_training.dataset import Dataset, identity, load_dataset, read_tables, scarce_levels, table_hashes
 from suremark_training.policy import choose_threshold, serve
 from suremark_training.trainer import FitElsewhere, Trainer
 from suremark_training.validation.judgement import judge
@@ -95,7 +96,7 @@ def train(
         SPLITS: json.dumps(splits.split_manifest(data.ids.tolist(), assigned)).encode(),
         REPORT: render_report(item, validation, manifest).encode(),
     }
-    manifest = store.publish(manifest, files | ({STARTER: trainer.starter} if trainer.starter else {}))
+    manifest = store.publish(manifest, files | ({STARTER: trainer.screen.starter} if trainer.screen.starter else {}))
     return Trained(manifest, go_live(manifest, store, promote))
 
 
@@ -120,7 +121,7 @@ def split(item: Item, data: Dataset, earlier: np.ndarray | None = None) -> np.nd
         data.first, data.groups, data.representative, folds if folds > 1 else 0, item.seed, earlier
     )
     for part in splits.parts(assigned):
-        check_levels(item, data.first[part.fit], least=1, among=" among the rows that each model is fitted on")
+        refuse(scarce_levels(item, data.first[part.fit], 1, " among the rows that each model is fitted on"))
     return assigned
 
 

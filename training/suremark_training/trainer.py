@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from suremark import storage
 from suremark.confidence import Method, softmax
-from suremark.errors import ResponseError, SuremarkError
 from suremark.items import Item
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import load_backbone, plain_features
@@ -65,13 +63,9 @@ class Trainer:
         self.item, self.progress = item, progress
         self.recipe = replace(RECIPES[item.kind], **item.training.model_dump(exclude_none=True))
         self._reviewed = read_synthetic(item, item.synthetic) if item.synthetic else None
-        self.starter = storage.read(item.starter) if item.starter else None
-        self.backbone: Any = load_backbone(item.kind, item.backbone, runtime or Runtime.detect())
+        self.backbone: Any = load_backbone(item.kind, item.backbone, runtime or Runtime.detect("torch"))
         self.augmenter = Augmenter(item, self.backbone)
-        try:
-            self.screen = Screen(item, self.backbone, self.starter)
-        except ResponseError as error:
-            raise SuremarkError(f"Cannot use the starter image {item.starter}: {error}.") from None
+        self.screen = Screen.for_training(item, self.backbone)
         self._base = Adapter(skip_blank=item.skip_blank)
         self._scales = [Scale(len(trait.levels), trait.ordered) for trait in item.traits.values()]
 

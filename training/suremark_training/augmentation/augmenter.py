@@ -12,7 +12,7 @@ from suremark.models.adapter import Adapter
 from suremark.models.backbone import plain_features
 from suremark_training.augmentation import alp, ease, llm, smote, substitute
 from suremark_training.augmentation.remedy import Need, Remedy, Synthetic, Unavailable, linear_probe
-from suremark_training.dataset import Dataset
+from suremark_training.dataset import Dataset, rare_levels
 from suremark_training.fitting import blend
 from suremark_training.splits import deal
 
@@ -23,7 +23,6 @@ REMEDIES: dict[str, Remedy] = {
     "substitute": substitute.substitute,
     "llm": llm.llm,
 }
-RARE = 5  # a level is rare when the commonest is more than this many times as common
 COMPARISON_FOLDS = 3
 COMPARED_ROWS = 2_000  # of the levels that are not rare, at most
 RESAMPLES = 200
@@ -34,11 +33,6 @@ STANDARD_ERRORS = 2
 class Augmented:
     rows: list[Synthetic]
     record: dict[str, Any]  # by rare trait: the method used, its number of rows, and any comparison
-
-
-def rare_levels(labels: np.ndarray) -> list[int]:
-    counts = np.bincount(labels[np.isfinite(labels)].astype(int))
-    return np.flatnonzero((counts > 0) & (counts * RARE < counts.max(initial=0))).tolist()
 
 
 def installed_remedies() -> list[str]:

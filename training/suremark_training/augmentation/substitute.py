@@ -55,7 +55,7 @@ def _guesses(before: str, after: str) -> list[str]:
 
 @cache
 def _language_model() -> tuple[Any, Any]:
-    runtime = Runtime.detect()
+    runtime = Runtime.detect("torch")
     try:
         dtype = runtime.dtype if runtime.device == "cpu" else torch.float32
         model = cached_first(transformers.AutoModelForMaskedLM.from_pretrained, MODEL, dtype=dtype)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -12,9 +13,8 @@ import ray.data
 from ray.data.block import BlockMetadata
 from ray.exceptions import RayError
 
-from suremark.bulk import Scores, check_files, score_rows, write_scores
+from suremark.bulk import Scores, Source, check_files, score_rows, write_scores
 from suremark.errors import SuremarkError
-from suremark.inputs.responses import read_rows
 from suremark.inputs.tables import Row
 from suremark.progress import Progress
 from suremark.results import ItemInfo
@@ -27,7 +27,7 @@ BLOCK_ROWS = {"drawing": 32, "text": 512}
 class Blocks(ray.data.Datasource):
     """Our own table reader as a source, so that a job reads a file exactly as a local run does."""
 
-    def __init__(self, source: str, info: ItemInfo) -> None:
+    def __init__(self, source: Source, info: ItemInfo) -> None:
         super().__init__()
         self._source, self._info = source, info
 
@@ -38,7 +38,7 @@ class Blocks(ray.data.Datasource):
         source, info = self._source, self._info
 
         def read() -> Iterator[pa.Table]:
-            rows = read_rows(source, info.columns)
+            rows = source.rows(info)
             while block := [vars(row) for row in islice(rows, BLOCK_ROWS[info.kind])]:
                 yield pa.table({"rows": [json.dumps(block)]})
 
@@ -48,10 +48,11 @@ class Blocks(ray.data.Datasource):
 class BlockScorer:
     """An actor. It loads its model once."""
 
-    def __init__(self, store: Store, info: ItemInfo) -> None:
+    def __init__(self, store: Store, info: ItemInfo, engine: str | None) -> None:
+        from suremark.models.runtime import Runtime
         from suremark.scorer import Scorer
 
-        self._scorer, self._info = Scorer(store), info
+        self._scorer, self._info = Scorer(store, Runtime.detect(engine)), info
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         rows = (Row(**fields) for block in batch["rows"].to_pylist() for fields in json.loads(block))
@@ -63,7 +64,7 @@ class BlockScorer:
         return pa.table({"reply": [json.dumps(reply)]})
 
 
-def score_in_job(store: Store, source: str, info: ItemInfo, out: str, progress: Progress) -> Counter[str]:
+def score_in_job(store: Store, source: Source, info: ItemInfo, out: str, progress: Progress) -> Counter[str]:
     """Ray runs a lost actor's blocks again elsewhere. Scoring is idempotent, so no row is lost or doubled."""
     total, cluster = check_files(source, info, out), Cluster.join(most_cpus=1)
     context = ray.data.DataContext.get_current()
@@ -73,7 +74,7 @@ def score_in_job(store: Store, source: str, info: ItemInfo, out: str, progress: 
     actors = min(cluster.slots, math.ceil(total / BLOCK_ROWS[info.kind]))
     replies = ray.data.read_datasource(Blocks(source, info), num_cpus=0, override_num_blocks=1).map_batches(
         BlockScorer,
-        fn_constructor_args=(store, info),
+        fn_constructor_args=(store, info, os.environ.get("SUREMARK_RUNTIME")),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(size=actors),

@@ -24,10 +24,10 @@ class Evaluation:
     labelled: list[Labelled | None]  # by row of the scores file
 
 
-def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False) -> Evaluation:
+def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False, encoding: str = "utf-8") -> Evaluation:
     problems: list[str] = []
     content = wanted({item.content: getattr(item.columns, item.content)}) if with_responses else {}
-    by_id = {row.id: row for row in read_labels(item, labels, problems, content, {})}
+    by_id = {row.id: row for row in read_labels(item, labels, problems, content, {}, encoding)}
     traits = {name: Levels(name, trait) for name, trait in item.traits.items()}
     required = {name: [name] for name in ("id", "decision", *traits)}
     optional = {n: [n] for n in ("item", "version", "reason", "confidence", *(f"{t}_suggested" for t in traits))}
