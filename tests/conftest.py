@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from helpers import EASY_GATES, held_back
-from servers import Minio
+from servers import Minio, ray_head
 from suremark import Scorer, Store, load_item
 from suremark_training import synthetic_items
 
@@ -130,6 +130,12 @@ def minio(tmp_path_factory):
         server.start()
         yield server
         server.stop()
+
+
+@pytest.fixture(scope="module")
+def head(minio):
+    with ray_head("--num-cpus=2") as head:
+        yield head
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,17 @@ import io
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
+import trustme
+import yaml
 
 from suremark import Response, Store, storage
 
+ROOT = Path(__file__).parents[1]
 EASY_GATES = "gates={qwk: -1, smd: 9, min_cases: 2, min_rare: 1}"
 BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; docs/scoring.md states it
 
@@ -16,6 +21,39 @@ BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; do
 def suremark(*arguments, **options):
     command = [sys.executable, "-m", "suremark", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+
+
+def needs(*programs):
+    if absent := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"{', '.join(absent)} is not installed")
+
+
+def rendered(*options):
+    """The Helm chart's objects, by kind."""
+    needs("helm")
+    done = subprocess.run(
+        ["helm", "template", "test", ROOT / "helm", *options], capture_output=True, text=True, check=True
+    )
+    objects = defaultdict(list)
+    for found in filter(None, yaml.safe_load_all(done.stdout)):
+        objects[found["kind"]].append(found)
+    return objects
+
+
+def certificates(folder):
+    """A new authority, and a certificate of its for this machine."""
+    folder.mkdir(exist_ok=True)
+    authority = trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(folder / "ca.crt")
+    certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
+    certificate.private_key_pem.write_to_path(folder / "tls.key")
+
+
+def republish(store, item, /, **changes):
+    manifest = store.manifest(item)
+    files = {name: store.read(manifest, name) for name in manifest.checksums}
+    return store.publish(manifest.model_copy(update=changes), files)
 
 
 def encoded(image, kind="PNG", **options):

@@ -6,9 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import urllib3
 
 from suremark_services.local_ray import end_session, private_environment
@@ -21,11 +22,31 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(check, seconds=10):
+def eventually(check, seconds=10, why=""):
     deadline = time.monotonic() + seconds
     while not (found := check()):
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, why
         time.sleep(0.2)
+    return found
+
+
+@contextmanager
+def running(*command, **options):
+    with subprocess.Popen(
+        command, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def replicas(root, kind):
+    """The processes under `root` that are replicas of that scorer."""
+    found = []
+    for process in root.children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] * (f"ServeReplica:{kind}" in " ".join(process.cmdline()))
     return found
 
 
@@ -62,8 +83,14 @@ class Minio:
 
 
 class RayHead:
-    def __init__(self, process, environment):
-        self.process, self.environment = process, environment
+    def __init__(self, process, environment, metrics_port):
+        self.process, self.environment, self.metrics_port = process, environment, metrics_port
+        self.headers = {"Authorization": f"Bearer {environment['RAY_AUTH_TOKEN']}"}
+
+    def api(self, method, path, **options):
+        return urllib3.request(
+            method, self.environment["RAY_ADDRESS"] + path, headers=self.headers, timeout=90, **options
+        )
 
     def submit(self, *arguments):
         """The real `ray job submit -- suremark ...`, still running."""
@@ -83,7 +110,8 @@ class RayHead:
 @contextmanager
 def ray_head(*options):
     with tempfile.TemporaryDirectory(prefix="suremark-", dir="/tmp", ignore_cleanup_errors=True) as home:
-        environment, dashboard = private_environment(Path(home)), free_port()
+        environment, dashboard, metrics = private_environment(Path(home)), free_port(), free_port()
+        environment["SUREMARK_SCORER_SECRET"] = "secret"
         environment["PATH"] = f"{BIN}{os.pathsep}{environment['PATH']}"
         command = [BIN / "ray", "start", "--head", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"]
         command += [
@@ -92,6 +120,7 @@ def ray_head(*options):
             f"--dashboard-agent-listen-port={free_port()}",
         ]
         command += [
+            f"--metrics-export-port={metrics}",
             "--min-worker-port=0",
             "--max-worker-port=0",
             f"--temp-dir={home}",
@@ -102,9 +131,9 @@ def ray_head(*options):
         )
         try:
             address = f"http://127.0.0.1:{dashboard}"
-            token = {"Authorization": f"Bearer {environment['RAY_AUTH_TOKEN']}"}
-            eventually(lambda: answers(f"{address}/api/version", headers=token), 120)
-            yield RayHead(process, environment | {"RAY_ADDRESS": address})
+            head = RayHead(process, environment | {"RAY_ADDRESS": address}, metrics)
+            eventually(lambda: answers(f"{address}/api/version", headers=head.headers), 120)
+            yield head
         finally:
             end_session(process.pid)
             process.wait()

@@ -4,18 +4,16 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pyarrow.parquet
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
-from helpers import EASY_GATES, read_csv, suremark, write_csv
+from helpers import EASY_GATES, ROOT, read_csv, suremark, write_csv
 from suremark.bulk import Source, score_file
 from suremark.v1 import scoring_pb2
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
-ROOT = Path(__file__).parents[1]
 
 
 def test_from_a_failed_gate_to_a_rollback(text_file, small_bert, tmp_path):

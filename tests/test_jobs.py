@@ -8,8 +8,8 @@ import psutil
 import pytest
 import yaml
 
-from helpers import EASY_GATES, assert_same, assert_same_rows, held_back, read_csv, upload, write_csv
-from servers import eventually, ray_head
+from helpers import EASY_GATES, assert_same, assert_same_rows, held_back, read_csv, republish, upload, write_csv
+from servers import eventually
 from suremark import Client, Scorer, Store, SuremarkError, storage
 from suremark.bulk import Source, score_file
 from suremark_services.background import running_service
@@ -32,12 +32,6 @@ def bucket(new_bucket, drawing_file, text_file, small_vit, small_bert):
             yaml.safe_dump(yaml.safe_load(file.read_text()) | more, sort_keys=False).encode(),
         )
     return bucket
-
-
-@pytest.fixture(scope="module")
-def head(minio):
-    with ray_head("--num-cpus=2") as head:
-        yield head
 
 
 def train_job(head, bucket, *names):
@@ -129,7 +123,7 @@ def test_a_worker_killed_during_bulk_scoring_loses_and_doubles_no_row(head, buck
 
 def test_the_service_scores_from_s3_and_outlasts_its_outage(minio, trained, drawing_file, text_file):
     batch = held_back(drawing_file, DRAWING)[:4] + held_back(text_file, TEXT)[:4]
-    expected, manifest = Scorer(trained).score(batch), trained.manifest(TEXT)
+    expected = Scorer(trained).score(batch)
     with running_service(trained.location) as service, Client(service.address) as client:
         assert_same(client.score(batch), expected)
         minio.stop()
@@ -140,7 +134,6 @@ def test_the_service_scores_from_s3_and_outlasts_its_outage(minio, trained, draw
                 assert_same(client.score(batch), expected)
         finally:
             minio.start()
-        trained.publish(manifest, {name: trained.read(manifest, name) for name in manifest.checksums})
-        trained.promote(TEXT, 2)
+        trained.promote(TEXT, republish(trained, TEXT).version)
         eventually(lambda: client.score(batch[-1:])[0].version == 2, 20)
         assert client.score(batch[-1:])[0].traits

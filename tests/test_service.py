@@ -14,7 +14,7 @@ import urllib3
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from helpers import assert_same, assert_same_rows, copy_of, held_back, read_csv, suremark
+from helpers import assert_same, assert_same_rows, copy_of, held_back, read_csv, republish, suremark
 from servers import eventually
 from suremark import Client, Response, SuremarkError, wire
 from suremark.limits import MAX_IMAGE_BYTES
@@ -32,12 +32,6 @@ def assert_stops_whole(service, number):
     service.process.send_signal(number)
     assert service.process.wait(40) == 0
     assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
-
-def republish(store, item, **changes):
-    manifest = store.manifest(item)
-    files = {name: store.read(manifest, name) for name in manifest.checksums}
-    return store.publish(manifest.model_copy(update=changes), files)
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +132,7 @@ def test_a_promotion_is_served_within_seconds_but_not_within_a_call(served, clie
     assert client.score([replace(response, version=2)])[0].reason == "not_live"
 
     def around_a_promotion():
-        yield from [response] * 2049
+        yield from [response] * 4097
         eventually(lambda: answered)
         served.promote("other-text", 2)
         eventually(lambda: client.score([response])[0].version == 2)
@@ -147,7 +141,7 @@ def test_a_promotion_is_served_within_seconds_but_not_within_a_call(served, clie
     answered = []
     for result in client.stream(around_a_promotion()):
         answered.append(result.version)
-    assert answered == [1] * 2050
+    assert answered == [1] * 4098
     assert client.score([replace(response, version=1)])[0].traits
 
 
@@ -162,18 +156,6 @@ def test_an_item_that_is_not_live_or_cannot_load_says_why(served, client):
         client.describe("held")
     (result,) = client.score([Response("1", "broken", text="purple emergency")])
     assert (result.decision, result.reason, result.alert) == ("error", "model_unavailable", True)
-
-
-@pytest.mark.parametrize("secret", [None, "guess"])
-def test_the_scorers_refuse_a_call_without_the_routers_secret(service, secret):
-    router_ports = {int(service.address.rpartition(":")[2]), urllib3.util.parse_url(service.metrics).port}
-    connections = psutil.Process(service.process.pid).net_connections()
-    (port,) = {c.raddr.port for c in connections if c.raddr and c.laddr.port not in router_ports}
-    metadata = [("application", "text")] + ([("suremark-secret", secret)] if secret else [])
-    request = pb.ScoreBatchRequest(responses=[pb.Response(id="1", item=TEXT, text="the dye spreads")])
-    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel, pytest.raises(grpc.RpcError) as caught:
-        ScoringStub(channel).ScoreBatch(request, metadata=metadata, timeout=20)
-    assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
 def test_a_taken_port_and_an_absent_server_get_one_clear_message(tmp_path):

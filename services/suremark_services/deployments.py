@@ -122,8 +122,8 @@ class Replica:
         return [] if loaded else problems
 
 
-def application(args: Mapping[str, Any], gpus: float = 0) -> Any:
-    """What a Serve config imports. `args` has `kind`, `store` and optionally `threads`.
+def application(args: Mapping[str, Any]) -> Any:
+    """What a Serve config imports. `args` has `kind`, `store` and optionally `threads` and `gpus`.
 
     By default there is one replica, which shares its machine and so reserves little.
     """
@@ -131,7 +131,7 @@ def application(args: Mapping[str, Any], gpus: float = 0) -> Any:
         Replica,
         name="scorer",
         max_ongoing_requests=64,  # Serve's default of 5 would cap the batch
-        ray_actor_options={"num_cpus": 0.1, "num_gpus": gpus},
+        ray_actor_options={"num_cpus": 0.1, "num_gpus": args.get("gpus", 0)},
         health_check_period_s=2,  # a dead replica is replaced only once a check has missed it
         logging_config={"enable_access_log": False, "encoding": "JSON"},
     )

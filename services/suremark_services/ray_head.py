@@ -40,8 +40,8 @@ def main(store: str, pipe: int, scratch: str) -> None:
         resources = ray.cluster_resources()
         threads = int(os.environ.get("OMP_NUM_THREADS") or max(1, resources["CPU"]))
         gpus = min(1, resources.get("GPU", 0)) / len(KINDS)
-        applications = {kind: application({"kind": kind, "store": store, "threads": threads}, gpus) for kind in KINDS}
-        targets = [serve.RunTarget(built, kind, f"/{kind}") for kind, built in applications.items()]
+        args = {"store": store, "threads": threads, "gpus": gpus}
+        targets = [serve.RunTarget(application(args | {"kind": kind}), kind, f"/{kind}") for kind in KINDS]
         answers = [handle.problems.remote() for handle in serve.run_many(targets)]
         problems = [problem for answer in answers for problem in answer.result()]
         os.write(pipe, json.dumps({"address": f"127.0.0.1:{port}", "problems": problems}).encode() + b"\n")

@@ -23,7 +23,6 @@ CHANNELS = 4  # a connection sticks to one pod, so there are several, each renew
 RENEW_SECONDS = 60
 CHUNK_SECONDS = 600  # a first call may have to download a backbone
 PROBE_SECONDS = 5
-DOWN_SECONDS = 45  # long enough for Serve to replace a replica
 TRIES = 2
 
 UNAVAILABLE = ResponseError("unavailable", "the scorer did not answer; send this response again")
@@ -72,7 +71,7 @@ class Proxy:
 class ScorerLine:
     """The scorer for one kind of response, which is the Serve application of that name."""
 
-    def __init__(self, proxy: Proxy, kind: str, down_seconds: float = DOWN_SECONDS) -> None:
+    def __init__(self, proxy: Proxy, kind: str, down_seconds: float) -> None:
         self.kind, self.up, self.retries = kind, False, 0
         self._proxy, self._down_seconds = proxy, down_seconds
         self._heard = time.monotonic()

@@ -23,7 +23,7 @@ from suremark_services.lanes import Bounds, Lanes
 from suremark_services.local_ray import local_ray
 from suremark_services.metrics import Metrics
 from suremark_services.router import SERVICE, Router
-from suremark_services.scorers import DOWN_SECONDS, SECRET_VARIABLE, Proxy, ScorerLine
+from suremark_services.scorers import SECRET_VARIABLE, Proxy, ScorerLine
 
 REFRESH_SECONDS = 1
 DRAIN_SECONDS = 600
@@ -47,7 +47,7 @@ class Settings:
     behind_mesh: bool = False
     scorers: str | None = None  # the address of Serve's gRPC proxy; without one, a local Ray is started
     bounds: Bounds = field(default_factory=Bounds)
-    down_seconds: float = DOWN_SECONDS
+    down_seconds: float = 60  # of silence from a scorer, after which its responses fail at once
 
     def __post_init__(self) -> None:
         if not (wire.is_loopback(self.host) or self.behind_mesh or (self.tls and self.keys)):

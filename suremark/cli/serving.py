@@ -26,6 +26,7 @@ def serve(
     queue_messages: Annotated[int, typer.Option(min=1, help="The most that wait in each lane.")] = 256,
     queue_megabytes: Annotated[int, typer.Option(min=1, help="The most that wait in each lane.")] = 512,
     chunks_in_flight: Annotated[int, typer.Option(min=1, help="About 3 for each replica.")] = 3,
+    down_seconds: Annotated[int, typer.Option(min=1, help="How long to wait for a lost scorer.")] = 60,
     log_level: Literal["info", "warning", "error"] = "info",
     runtime: RuntimeOption = None,
     store: StoreOption = None,
@@ -42,7 +43,7 @@ def serve(
 
     tls, bounds = Tls.of(tls_cert, tls_key, client_ca), Bounds(queue_messages, queue_megabytes, chunks_in_flight)
     settings = server.Settings(
-        Store(store), host, port, metrics_port, health_port, tls, keys, behind_mesh, scorers, bounds
+        Store(store), host, port, metrics_port, health_port, tls, keys, behind_mesh, scorers, bounds, down_seconds
     )
     choose_runtime(runtime, elsewhere=scorers)
     log_as_json(log_level)
