@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from common import live_item, print_machine, print_table, test_table, with_interval
+from common import live_item, test_table, with_interval
+from printing import print_machine, print_table
 from suremark import Client, Result, Store
 from suremark.items import Item
 from suremark_services.background import running_service

@@ -1,7 +1,7 @@
 """Bulk scoring from S3 to S3, as a local command and as a Ray job on the same cores. Needs `minio` on the PATH.
 
 A text item's test table is repeated up to each size. Throughput is the extra rows over the extra time between the two
-sizes, which leaves out start-up. Memory is the peak of the summed resident sets, Ray's own processes included.
+sizes, which leaves out start-up. Memory is the peak, Ray's own processes included.
 """
 
 import argparse
@@ -17,7 +17,9 @@ from pathlib import Path
 import boto3
 import psutil
 
-from common import live_item, print_machine, print_table, test_table
+from arms import gigabytes
+from common import live_item, test_table
+from printing import print_machine, print_table
 from suremark import Store
 from suremark.outputs import write_table
 
@@ -29,16 +31,15 @@ SIZES = (5_000, 50_000)
 
 def watch(job: subprocess.Popen[str], root: int) -> tuple[float, float]:
     """The job's seconds, and the peak gigabytes of the processes under `root`."""
-    started, peak = time.perf_counter(), 0
+    started, peak = time.perf_counter(), 0.0
     while True:
         with suppress(psutil.Error):
-            family = [psutil.Process(root), *psutil.Process(root).children(recursive=True)]
-            peak = max(peak, sum(process.memory_info().rss for process in family))
+            peak = max(peak, gigabytes(root))
         with suppress(subprocess.TimeoutExpired):
             log = job.communicate(timeout=1)[0]
             if job.returncode:
                 sys.exit(log)
-            return time.perf_counter() - started, peak / 2**30
+            return time.perf_counter() - started, peak
 
 
 def main() -> None:

@@ -1,18 +1,14 @@
 """What the benchmarks share. Each takes a folder with item.yaml, train.csv and test.csv."""
 
-import platform
-import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from suremark import Response, Store, load_item
 from suremark.items import Item
-from suremark.models.runtime import Runtime
 from suremark_training.dataset import responses_of
 from suremark_training.labels import read_labels
 from suremark_training.train import train
@@ -46,16 +42,3 @@ def with_interval(statistic: Callable[[np.ndarray], np.ndarray], students: np.nd
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, students]
     low, high = np.nanpercentile(statistic(draws), [2.5, 97.5])
     return f"{statistic(np.ones(len(students))):.3f} ({low:.2f} to {high:.2f})"
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
-    print(flush=True)
-
-
-def print_machine() -> None:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    processor = named[1] if named else platform.processor()
-    print(f"{processor}, {torch.get_num_threads()} threads, {Runtime.detect().name}, torch {torch.__version__}\n")

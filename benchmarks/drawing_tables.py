@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import pearsonr
 
-from common import live_item, print_machine, print_table, test_table, with_interval
+from common import live_item, test_table, with_interval
+from printing import print_machine, print_table
 from suremark import Scorer, Store
 from suremark.confidence import Method, accepted, aggregate, softmax
 from suremark.items import Item, Training

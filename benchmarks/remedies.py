@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from common import print_machine, print_table, test_table
+from common import test_table
+from printing import print_machine, print_table
 from suremark import load_item
 from suremark.confidence import aggregate, softmax
 from suremark.items import Item

@@ -1,132 +1,177 @@
-"""Throughput over gRPC beside the papers' recipes, interleaved in one run, from encoded bytes to probabilities.
+"""Suremark beside its peers, interleaved on the same cores, from encoded bytes to decisions.
 
-The recipes run in this process, and so pay nothing for a network. Their weights are untrained, which does not change
-their speed. A text item's first trait is copied up to 11, to match the paper's rubric.
+The peers pay nothing for a network. SUREMARK_PRECISION=fp32 shows both sides as on a CPU without bf16.
 """
 
 import argparse
-import io
-import statistics
+import math
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import peft
-import timm
+import numpy as np
 import torch
-import transformers
-from PIL import Image
-from torchvision.transforms import v2
+from torch.utils.flop_counter import FlopCounterMode
 
-from common import live_item, print_machine, print_table, test_table
+import peers
+from arms import Arm, compare
+from common import live_item, test_table
+from printing import print_machine
 from suremark import Client, Response, Scorer, Store, load_item
+from suremark.confidence import accepted
 from suremark.inputs.tables import read_table
 from suremark.items import Item
+from suremark.models.linear import linear
+from suremark.models.prediction import predict
+from suremark.models.runtime import Runtime
 from suremark.outputs import write_table
 from suremark_services.background import running_service
+from suremark_training.dataset import load_dataset, read_tables, responses_of
+from suremark_training.fitting import RECIPES
 from suremark_training.train import train
+from suremark_training.trainer import Trainer
+from suremark_training.validation.statistics import agreement
 
-CATEGORIES = 11
-ROUNDS = 3
-
-Pipeline = Callable[[Sequence[Response]], object]
-
-
-def drawing_recipe(item: Item) -> Pipeline:
-    """timm with unmerged LoRA in fp32, and 20 torchvision views of each drawing in one batch."""
-    network = timm.create_model(item.backbone, pretrained=True, num_classes=3)
-    model = peft.get_peft_model(network, peft.LoraConfig(r=16, target_modules=["qkv"])).eval()
-    view = v2.Compose(
-        [
-            v2.RandomResizedCrop(224, scale=(0.85, 1)),
-            v2.RandomRotation(6, fill=255),
-            v2.PILToTensor(),
-            v2.ToDtype(torch.float32, scale=True),
-            v2.Normalize([0.5] * 3, [0.5] * 3),
-        ]
-    )
-
-    def score(responses: Sequence[Response]) -> object:
-        images = (Image.open(io.BytesIO(response.image or b"")).convert("RGB") for response in responses)
-        return [model(torch.stack([view(image) for _ in range(20)])).softmax(1).mean(0) for image in images]
-
-    return score
+LOCAL, SERVED = "Suremark in process", "Suremark over gRPC"
+TEXT_ROWS = 200  # that the text item is trained on: it is timed, not judged
 
 
-def text_recipe(item: Item) -> Pipeline:
-    """One fp32 classifier for each category, on batches of 16 in arrival order, padded to their longest."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(item.backbone)
-    load = transformers.AutoModelForSequenceClassification.from_pretrained
-    models = [load(item.backbone, dtype=torch.float32).eval() for _ in range(CATEGORIES)]
-
-    def score(responses: Sequence[Response]) -> object:
-        texts = [response.text for response in responses]
-        batches = (tokenizer(texts[k : k + 16], padding=True, return_tensors="pt") for k in range(0, len(texts), 16))
-        return [model(**batch).logits.softmax(1) for batch in batches for model in models]
-
-    return score
+def in_process(store: str, engine: str) -> peers.Pipeline:
+    return Scorer(store, Runtime.detect(engine)).score
 
 
-def eleven_traits(folder: Path, store: Store, overrides: list[str]) -> Item:
-    source = load_item(folder / "item.yaml", overrides)
+def over_grpc(address: str) -> peers.Pipeline:
+    return Client(address).score
+
+
+def fitting(item: Item) -> peers.Pipeline:
+    """Every epoch, from the files."""
+    trainer, rows = Trainer(item), read_tables(item)
+    data = load_dataset(item, rows, trainer.screen)[0]
+
+    def fit(responses: Sequence[Response]) -> object:
+        pages = np.array([screened.input for screened in trainer.screen(responses)])
+        return trainer.fit(replace(data[np.arange(len(pages))], inputs=pages))
+
+    return fit
+
+
+def eleven_traits(folder: Path, store: Store, backbone: str) -> Item:
+    """The item's first trait, copied up to the paper's number."""
+    source = load_item(folder / "item.yaml")
     name, trait = next(iter(source.traits.items()))
-    names = [f"category{k + 1}" for k in range(CATEGORIES)]
-    rows = read_table(source.data[0].path, {field: [field] for field in ("id", "text", name)})
-    table = f"{store.location}/table.csv"
+    names = [f"category{k + 1}" for k in range(peers.CATEGORIES)]
+    rows = list(read_table(source.data[0].path, {field: [field] for field in ("id", "text", name)}))
     cells = (row.cells | dict.fromkeys(names, int(row.cells[name] == trait.levels[0])) for row in rows)
-    write_table(table, dict.fromkeys(["id", "text", *names], str), cells)
-    traits = f"traits={ {key: {'levels': [0, 1]} for key in names} }"
-    item = load_item(
-        folder / "item.yaml", [*overrides, traits, f"data={table}", "folds=0", "training.epochs=1", "augmentation=none"]
-    )
+    chosen = list(cells)[:: max(1, len(rows) // TEXT_ROWS)]
+    write_table(table := f"{store.location}/table.csv", dict.fromkeys(["id", "text", *names], str), chosen)
+    settings = [f"traits={ {key: {'levels': [0, 1]} for key in names} }", f"data={table}", f"backbone={backbone}"]
+    item = load_item(folder / "item.yaml", [*settings, "folds=0", "training.epochs=1", "augmentation=none"])
     store.promote(item.id, train(item, store).manifest.version, force=True)
-    return source
+    return item
 
 
-@torch.inference_mode()
-def rate(pipeline: Pipeline, responses: Sequence[Response]) -> float:
-    started = time.perf_counter()
-    pipeline(responses)
-    return len(responses) / (time.perf_counter() - started)
+def matrix_rate(at: Runtime) -> float:
+    """The best operations a second on a product of a ViT-B layer's shape."""
+    x, weight = (torch.randn(rows, 768, dtype=at.dtype, device=at.device) for rows in (at.tokens_per_pass, 3072))
+    with torch.no_grad():
+        return 2 * x.numel() * 3072 / min(peers.seconds(lambda _: linear(x, weight, None), []) for _ in range(30))
 
 
-def measure(folder: Path, store: Store, overrides: list[str]) -> None:
-    drawings = load_item(folder / "item.yaml").kind == "drawing"
-    item = live_item(folder, store, overrides) if drawings else eleven_traits(folder, store, overrides)
-    responses = test_table(item, folder)[0]
-    with running_service(store.location) as service, Client(service.address) as client:
-        # The drawing recipe costs the same for every drawing, so a few are enough to time it.
-        arms = {
-            "The paper's recipe": (drawing_recipe(item), responses[:4]) if drawings else (text_recipe(item), responses),
-            "Suremark in process": (Scorer(store).score, responses),
-            "Suremark over gRPC": (client.score, responses),
-        }
-        for pipeline, sample in arms.values():
-            rate(pipeline, sample[: len(sample) // 4])
-        rounds = [{name: rate(*arm) for name, arm in arms.items()} for _ in range(ROUNDS)]
-        single = statistics.median(1000 / rate(client.score, [response]) for response in responses[:25])
+def check_quality(scorer: Scorer, responses: list[Response], human: np.ndarray | None, rate: float) -> None:
+    """The default path against the same version in fp32 with every view, and its share of the matrix rate."""
+    onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * math.prod(x) * w[0]}
+    with FlopCounterMode(display=False, custom_mapping=onednn) as counter:
+        results = scorer.score(responses)
+    version = Scorer(scorer.store, Runtime(scorer.runtime.device, "fp32")).load(responses[0].item)
+    item, method = version.manifest.item, replace(version.model.method, early_stopping=False)
+    inputs = [screened.input for screened in version.screen(responses)]
+    full = predict(version.backbone, inputs, [replace(version.model, method=method)] * len(inputs))
+    ours = np.array([[levels.index(r.traits[t].suggested) for t, levels in item.levels.items()] for r in results])
+    theirs = np.array([p.levels for p in full])
+    scored = accepted(np.array([[r.confidence for r in results], [p.confidence for p in full]]), method.threshold)
+    same = (scored[0] == scored[1]) & (~scored[0] | (ours == theirs).all(1))
+    reached, most = counter.get_total_flops() / len(responses) * rate, matrix_rate(scorer.runtime)
+    print(f"{np.mean([r.views for r in results]):.1f} views; {same.sum()} of {len(same)} decisions as in full fp32.")
+    if human is not None:
+        ordered = next(iter(item.traits.values())).ordered
+        found = [agreement(human[:, 0], levels[:, 0], ordered) for levels in (ours, theirs)]
+        print("Agreement with the rater {:.3f}, against {:.3f} in full fp32.".format(*found))
+    print(f"{reached / 1e9:.0f} GFLOP/s, {reached / most:.0%} of the matrix rate of {most / 1e9:.0f}.\n", flush=True)
 
-    print(f"{item.id}: {len(responses)} test responses, {item.backbone}. One alone over gRPC takes {single:.0f} ms.\n")
-    rows = []
-    for name in arms:
-        ratios = sorted(found[name] / found["The paper's recipe"] for found in rounds)
-        spread = f"{statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
-        rows.append([name, f"{statistics.median(found[name] for found in rounds):.2f}", spread])
-    print_table(["Pipeline", "Responses a second", f"Times the recipe (range of {ROUNDS} rounds)"], rows)
+
+def scoring(
+    item: Item, store: Store, responses: list[Response], human: np.ndarray | None, options: argparse.Namespace
+) -> None:
+    at, contents = Runtime.detect("torch"), [response.image or response.text for response in responses]
+    print(f"{item.id} on {item.backbone}, {len(responses)} responses\n", flush=True)
+    if item.kind == "drawing":
+        others = {peers.RECIPE: (peers.drawing_recipe, 2), peers.STOCK: (peers.drawing_stock, 3)}
+        others[peers.ONNX] = (peers.drawing_onnx, 3)
+    else:
+        others = {peers.RECIPE: (peers.text_recipe, 48), peers.STOCK: (peers.text_stock, len(contents))}
+    arms = {}
+    for name, (build, count) in others.items():
+        sample = contents[:count] if item.kind == "drawing" else typical(contents, count)
+        arms[name] = Arm(partial(build, item.backbone, at, sample), sample)
+    arms[LOCAL] = Arm(partial(in_process, store.location, "torch"), responses)
+    if options.onnx:
+        arms["Suremark on ONNX Runtime"] = Arm(partial(in_process, store.location, "onnx"), responses)
+    with running_service(store.location) as service:
+        arms[SERVED] = Arm(partial(over_grpc, service.address), responses, service=service.process.pid)
+        rates = compare(arms, options.rounds)
+    distinct = list({response.id: response for response in responses}.values())
+    check_quality(Scorer(store), distinct, human, rates[LOCAL])
+
+
+def typical(texts: list[str], count: int) -> list[str]:
+    """Whole batches of the recipe, whose padded length is nearest to that of its batches of all the texts."""
+    if count >= len(texts):
+        return texts
+    batches = [texts[k : k + peers.BATCH] for k in range(0, len(texts) - peers.BATCH + 1, peers.BATCH)]
+    longest = np.array([max(map(len, batch)) for batch in batches])
+    return [text for k in np.argsort(abs(longest - longest.mean()))[: count // peers.BATCH] for text in batches[k]]
+
+
+def training(item: Item, rounds: int) -> None:
+    responses = list(responses_of(item, read_tables(item)[: 2 * peers.BATCH]))
+    at, files = Runtime.detect("torch"), [response.image for response in responses[: peers.BATCH]]
+    print(f"Fitting {item.id} on {item.backbone}, in drawings of one epoch\n", flush=True)
+    arms = {
+        name: Arm(partial(build, item.backbone, at, files), files)
+        for name, build in ((peers.RECIPE, peers.training_recipe), (peers.STOCK, peers.training_stock))
+    }
+    compare(arms | {"Suremark": Arm(partial(fitting, item), responses, RECIPES["drawing"].epochs)}, rounds, False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--store", required=True, type=Store, help="for drawing items, which take long to train")
-    parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
+    parser.add_argument("--drawings", required=True, type=Path, help="an item's folder")
+    parser.add_argument("--dense", type=Path, help="a folder of images, to score as that item")
+    parser.add_argument("--text", type=Path, help="an item's folder")
+    parser.add_argument("--encoder", default="google-bert/bert-base-uncased")
+    parser.add_argument("--only", nargs="+", default=["sparse", "dense", "text", "training"])
+    parser.add_argument("--onnx", action="store_true", help="add our own ONNX runtime")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     print_machine()
-    for folder in arguments.folders:
+    item = live_item(options.drawings, options.store)
+    if "sparse" in options.only:
+        scoring(item, options.store, *test_table(item, options.drawings)[:2], options)
+    if "dense" in options.only and options.dense:
+        images = [Response(file.name, item.id, file.read_bytes()) for file in sorted(options.dense.iterdir())]
+        scoring(item, options.store, images * -(-24 // len(images)), None, options)
+    if "text" in options.only and options.text:
+        responses = test_table(load_item(options.text / "item.yaml"), options.text)[0]
         with tempfile.TemporaryDirectory() as scratch:
-            drawings = load_item(folder / "item.yaml").kind == "drawing"
-            measure(folder, arguments.store if drawings else Store(scratch), arguments.set)
+            scoring(
+                eleven_traits(options.text, Store(scratch), options.encoder), Store(scratch), responses, None, options
+            )
+    if "training" in options.only:
+        training(item, options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 import contextlib
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from helpers import encoded
 from suremark.errors import ResponseError
-from suremark.inputs.drawings import decode, is_blank, is_nearly_blank, to_page
+from suremark.inputs.drawings import FORMATS, decode, is_blank, is_nearly_blank, to_page
 from suremark.limits import MAX_IMAGE_BYTES
 from suremark.models.views import fixed_views, in_patches, random_views, render
 from suremark_training.synthetic_items import draw_diffusion
@@ -50,6 +52,7 @@ FORMS = {
     "GIF": lambda: encoded(PLAIN, "GIF"),
     "BMP": lambda: encoded(PLAIN, "BMP"),
     "WebP": lambda: encoded(PLAIN, "WEBP", lossless=True),
+    "HEIC": lambda: encoded(PLAIN.convert("RGB"), "HEIF", quality=-1, chroma=444, matrix_coefficients=0),
 }
 
 
@@ -63,35 +66,98 @@ def test_off_white_paper_becomes_white():
     assert np.abs(page(encoded(scan)).pixels.astype(int) - page(encoded(PLAIN)).pixels).max() <= 2
 
 
-def test_a_wide_canvas_is_not_stretched():
-    image = Image.new("L", (1120, 280), "white")
-    ImageDraw.Draw(image).rectangle((100, 40, 299, 239), "black")
-    inked = page(encoded(image)).pixels[:, :, 0] < 128
-    assert inked.any(0).sum() == inked.any(1).sum() == 40
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_jpeg_gives_the_plain_page_but_for_its_noise(mode):
+    found = page(encoded(PLAIN.convert(mode), "JPEG", quality=95))
+    assert np.abs(found.pixels.astype(int) - page(encoded(PLAIN)).pixels).max() <= 8
 
 
 @pytest.mark.parametrize(
-    ("make", "reason", "cause"),
-    [
-        (lambda: b"", "unreadable", "not an image"),
-        (lambda: b"%PDF-1.4", "unreadable", "not an image"),
-        (lambda: encoded(PLAIN)[:-300], "unreadable", "cut off"),
-        (lambda: encoded(PLAIN, "TIFF", save_all=True, append_images=[PLAIN]), "unreadable", "several pages"),
-        (lambda: bytes(MAX_IMAGE_BYTES + 1), "too_large", "25 MB"),
-        (lambda: encoded(Image.new("1", (8001, 8000))), "too_large", "64 megapixels"),
-    ],
+    ("size", "corner"), [((4000, 400), (0, 0)), ((4000, 400), (1800, 0)), ((400, 3000), (0, 2600))]
 )
-def test_a_bad_file_is_refused_with_its_cause(make, reason, cause):
-    with pytest.raises(ResponseError, match=cause) as caught:
-        decode(make())
-    assert caught.value.reason == reason
+def test_a_very_wide_or_tall_canvas_gives_the_page_of_its_drawing(size, corner):
+    square, canvas = PLAIN.resize((400, 400)), Image.new("L", size, "white")
+    canvas.paste(square, corner)
+    np.testing.assert_array_equal(page(encoded(canvas)).pixels, page(encoded(square)).pixels)
 
 
-@given(st.sampled_from(["PNG", "JPEG", "GIF", "BMP", "WEBP"]), st.integers(0, 400), st.binary(min_size=1, max_size=4))
+def test_a_wide_canvas_is_neither_stretched_nor_cut():
+    image = Image.new("L", (1120, 280), "white")
+    for left in (0, 920):
+        ImageDraw.Draw(image).rectangle((left, 40, left + 199, 239), "black")
+    inked = page(encoded(image)).pixels[:, :, 0] < 128
+    assert (inked.any(0).sum(), inked.any(1).sum()) == (80, 40)
+
+
+@pytest.mark.parametrize("side", [600, 1500, 4000])
+def test_a_line_one_pixel_wide_survives_on_any_canvas(side):
+    image = Image.new("L", (side, side), "white")
+    ImageDraw.Draw(image).line((0, side // 3, side, side // 3), "black")
+    found = to_page(image.convert("RGB"), 224)
+    assert (found.pixels.min(0) <= 255 - 40).all()
+
+
+BAD_FILES = {
+    "not an image": lambda: b"",
+    "a PDF": lambda: encoded(PLAIN, "PDF"),
+    "an SVG": lambda: b'<?xml version="1.0"?><svg width="9" height="9"/>',
+    "cut off": lambda: encoded(PLAIN)[:-300],
+    "several pages": lambda: encoded(PLAIN, "TIFF", save_all=True, append_images=[PLAIN]),
+    "25 MB": lambda: bytes(MAX_IMAGE_BYTES + 1),
+    "64 megapixels": lambda: encoded(Image.new("1", (8001, 8000))),
+    "more than 64 megapixels": lambda: encoded(Image.new("1", (20_000, 20_000))),
+}
+UNDER_A_CAP = """
+import resource, sys, psutil
+from suremark.errors import ResponseError
+from suremark.inputs.drawings import decode
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 60 * 2**20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+for name in sys.argv[1:]:
+    try:
+        decode(open(name, "rb").read(26 * 2**20))
+    except ResponseError as error:
+        print(error.reason, error)
+"""
+
+
+def test_a_bad_file_is_refused_with_its_cause_in_little_memory_and_time(tmp_path):
+    for cause, make in BAD_FILES.items():
+        (tmp_path / cause).write_bytes(make())
+    command = [sys.executable, "-c", UNDER_A_CAP, *BAD_FILES]
+    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert [cause in line for cause, line in zip(BAD_FILES, lines, strict=True)] == [True] * len(BAD_FILES)
+    assert [line.split()[0] for line in lines] == ["unreadable"] * 5 + ["too_large"] * 3
+
+
+SMALL = {kind: encoded(PLAIN.resize((60, 50)), kind) for kind in FORMATS}
+
+
+@given(st.sampled_from(FORMATS), st.integers(0, 400), st.binary(min_size=1, max_size=4))
 def test_a_damaged_file_gives_a_page_or_our_own_error(kind, place, damage):
-    data = encoded(PLAIN.resize((60, 50)), kind)
+    data = SMALL[kind]
     with contextlib.suppress(ResponseError):
         assert page(data[:place] + damage + data[place + len(damage) :]).pixels.shape == (224, 224, 3)
+
+
+@given(st.sampled_from(FORMATS), st.floats(0, 1))
+def test_a_file_cut_anywhere_gives_the_whole_page_or_our_own_error(kind, share):
+    data = SMALL[kind]
+    with contextlib.suppress(ResponseError):
+        np.testing.assert_array_equal(page(data[: int(share * len(data))]).pixels, page(data).pixels)
+
+
+@given(st.sampled_from([b"", *(data[:12] for data in SMALL.values())]), st.binary(max_size=200))
+def test_any_bytes_give_a_page_or_our_own_error(start, rest):
+    with contextlib.suppress(ResponseError):
+        assert page(start + rest).pixels.shape == (224, 224, 3)
+
+
+@given(st.integers(1, 3000), st.integers(1, 30), st.booleans())
+def test_any_shape_gives_a_page_with_its_ink(long, short, tall):
+    image = Image.new("RGB", (short, long) if tall else (long, short), "white")
+    image.putpixel((image.width - 1, image.height - 1), (0, 0, 0))
+    assert to_page(image, 224).pixels.min() < 255
 
 
 def test_only_an_untouched_canvas_is_blank():

@@ -1,4 +1,6 @@
+import contextlib
 import csv
+import io
 import json
 
 import openpyxl
@@ -61,6 +63,62 @@ def test_a_bad_table_names_the_cause_and_quotes_no_response(tmp_path, name, cont
     with pytest.raises(SuremarkError, match=f"{name}.*{cause}") as caught:
         read(tmp_path / name)
     assert "private" not in str(caught.value)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
+    (tmp_path / "t.csv").write_bytes("id,text\n1,20 °C é".encode(encoding))
+    with pytest.raises(SuremarkError, match="not UTF-8.*--encoding"):
+        read(tmp_path / "t.csv")
+    assert [row.cells["text"] for row in read_table(str(tmp_path / "t.csv"), WANTED, encoding=encoding)] == ["20 °C é"]
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["id", "text"], [7, "=it spreads"]]:
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.save(tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx") == [["007", "=it spreads"]]
+
+
+def valid_file(suffix):
+    if suffix in (".csv", ".jsonl"):
+        return b'id,text\n1,"a\nb"\n2,c\n' if suffix == ".csv" else b'{"id": 1, "text": "a"}\n'
+    file = io.BytesIO()
+    if suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.table({"id": ["1"], "text": ["a"]}), file)
+    else:
+        book = openpyxl.Workbook()
+        book.active.append(["id", "text"])
+        book.save(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".xlsx", ".parquet"])
+@given(
+    st.floats(0, 1), st.binary(max_size=60) | st.text('{}[]":,;\r\n\0a1', max_size=20).map(str.encode), st.booleans()
+)
+def test_any_bytes_give_rows_or_our_own_error(tmp_path_factory, suffix, share, damage, cut):
+    data, path = valid_file(suffix), tmp_path_factory.getbasetemp() / f"any{suffix}"
+    place = int(share * len(data))
+    path.write_bytes(data[:place] + damage + (b"" if cut else data[place + len(damage) :]))
+    with contextlib.suppress(SuremarkError):
+        assert all(isinstance(cell, str) for row in read(path) for cell in row)
+
+
+@given(
+    st.lists(
+        st.text(st.sampled_from('ab ,;|\t"\n') | st.characters(codec="utf-8", exclude_characters="\r")), max_size=25
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_no_answer_changes_how_its_table_is_read(tmp_path_factory, texts, separator, quoting):
+    path, rows = tmp_path_factory.getbasetemp() / "answers.csv", [[str(k), text] for k, text in enumerate(texts)]
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([["id", "text"], *rows])
+    assert read(path) == rows
 
 
 def test_levels_match_however_they_were_typed():

@@ -97,9 +97,11 @@ class Router:
 
             reader = call.reader = asyncio.create_task(read())
             reader.add_done_callback(lambda _: queue.put_nowait(None))
+            scoring = None
             try:
                 while scoring := await queue.get():
-                    await context.write(pb.ScoreStreamResponse(results=await scoring).SerializeToString())
+                    await asyncio.wait([scoring])  # cancelled alone, it would hand its place to the next message
+                    await context.write(pb.ScoreStreamResponse(results=scoring.result()).SerializeToString())
                     queue.task_done()
                     room.release()
                 if reader.cancelled():
@@ -107,9 +109,8 @@ class Router:
                 await reader
             finally:
                 reader.cancel()
-                while not queue.empty():
-                    if unwanted := queue.get_nowait():
-                        unwanted.cancel()
+                for unwanted in filter(None, [scoring, *(queue.get_nowait() for _ in range(queue.qsize()))]):
+                    unwanted.cancel()
 
     async def _list_items(self, _: object, context: Context) -> bytes:
         async with self._call("ListItems", context) as call:

@@ -3,10 +3,10 @@
 import io
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import pillow_heif
 from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
 
 from suremark.errors import ResponseError
@@ -22,7 +22,10 @@ FAINTEST_INK = 12  # of 255: nothing that differs more from the paper is trimmed
 WIDE = 2  # a canvas with a longer aspect than this has its empty ends trimmed
 MOST_AVERAGED = 2.75  # pixels across; a line one pixel wide is still clear after this
 
-pillow_heif.register_heif_opener()
+with suppress(ImportError):  # it is a requirement, but benchmarks/gpu.py also runs on a bare PyTorch image
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
 # The pixel limit below is stricter than the one that Pillow warns about.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL")  # about damaged metadata, which they can quote
