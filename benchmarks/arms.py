@@ -45,14 +45,11 @@ def compare(arms: dict[str, Arm], rounds: int, latency: bool = True) -> dict[str
         for pool in pools.values():
             pool.shutdown()
     best = max((found for name, found in rates.items() if name.startswith("Stock")), key=np.median)
-    print_table(
-        ["Pipeline", "A second", "Times the recipe", "Times the best stock", "One alone: p50 / p99 ms (n)", "Peak GB"],
-        [
-            [name, f"{np.median(found):.3g}", spread(found / rates[RECIPE]), spread(found / best), alone[name]]
-            + [f"{memory[name]:.1f}"]
-            for name, found in rates.items()
-        ],
-    )
+    rows = []
+    for name, found in rates.items():
+        ratios = spread(found / rates[RECIPE]), spread(found / best)
+        rows.append([name, f"{np.median(found):.3g}", *ratios, alone[name], f"{memory[name]:.1f}"])
+    print_table(["Pipeline", "A second", "Times the recipe", "Times stock", "p50 / p99 ms (n)", "Peak GB"], rows)
     return {name: float(np.median(found)) for name, found in rates.items()}
 
 

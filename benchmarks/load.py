@@ -86,12 +86,8 @@ def overload(service: Service, drawings: list[Response]) -> None:
             future.cancel()
     kept = sum(code == grpc.StatusCode.OK for code, _ in seen) / elapsed
     refusals = [took for code, took in seen if code == grpc.StatusCode.RESOURCE_EXHAUSTED]
-    print(
-        f"Capacity is {MESSAGE * capacity:.0f} drawings a second. At {EXCESS} times that, {kept / capacity:.0%} is kept."
-    )
-    print(
-        f"{len(refusals)} of {len(calls)} calls were refused, in a median {1000 * statistics.median(refusals):.0f} ms.\n"
-    )
+    print(f"Capacity: {MESSAGE * capacity:.0f} drawings a second. At {EXCESS} times that: {kept / capacity:.0%} of it.")
+    print(f"{len(refusals)} of {len(calls)} calls refused, in a median {1000 * statistics.median(refusals):.0f} ms.\n")
 
 
 def fairness(service: Service, drawings: list[Response]) -> None:

@@ -15,7 +15,7 @@ from suremark import Response, Store, storage
 
 ROOT = Path(__file__).parents[1]
 EASY_GATES = "gates={qwk: -1, smd: 9, min_cases: 2, min_rare: 1}"
-BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; docs/scoring.md states it
+BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; docs/runtimes.md states it
 
 
 def suremark(*arguments, **options):

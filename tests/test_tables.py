@@ -68,7 +68,7 @@ def test_a_bad_table_names_the_cause_and_quotes_no_response(tmp_path, name, cont
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
     (tmp_path / "t.csv").write_bytes("id,text\n1,20 °C é".encode(encoding))
-    with pytest.raises(SuremarkError, match="not UTF-8.*--encoding"):
+    with pytest.raises(SuremarkError, match=r"not UTF-8.*--encoding"):
         read(tmp_path / "t.csv")
     assert [row.cells["text"] for row in read_table(str(tmp_path / "t.csv"), WANTED, encoding=encoding)] == ["20 °C é"]
 
