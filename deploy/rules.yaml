@@ -13,7 +13,7 @@ groups:
         expr: |
           0.5 * sum by (namespace, item, version, trait) (abs(
             sum by (namespace, item, version, trait, level) (increase(suremark_levels_total[1h]))
-              / ignoring (level) group_left
+              / ignoring (level) group_left ()
             (sum by (namespace, item, version, trait) (increase(suremark_levels_total[1h])) > 0)
             - max by (namespace, item, version, trait, level) (suremark_expected_level_share)
           ))

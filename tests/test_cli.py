@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pyarrow.parquet
 import pytest
@@ -73,7 +74,9 @@ def test_a_folder_of_real_science_drawings_is_read_without_error(scorer, shared_
 def test_an_interrupted_score_leaves_no_file(store, tmp_path, number):
     table = write_csv(tmp_path / "in.csv", [{"id": k, "text": "the dye spreads"} for k in range(200_000)])
     arguments = ["score", table, "--item", TEXT, "--store", store.location, "--out", tmp_path / "out.csv"]
-    with subprocess.Popen([sys.executable, "-m", "suremark", *arguments], stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    command = [sys.executable, "-m", "suremark", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         assert "Scoring" in process.stderr.readline()
         process.send_signal(number)
         assert process.wait(30) != 0 and "Traceback" not in process.stderr.read()

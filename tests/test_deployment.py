@@ -116,7 +116,7 @@ def test_a_replica_killed_during_a_call_loses_nothing_and_no_answer_is_logged(de
     assert [(r.id, bool(r.traits)) for r in (first, *results)] == [(response.id, True) for response in sent]
 
     lines = [json.loads(line) for line in deployed.log.read_text().splitlines() if not line.startswith("SERVING")]
-    assert any("did not answer" in line["message"] and line["request_id"] for line in lines)
+    assert any(line["message"] == "Call ended" and line["request_id"] for line in lines)
     logs = subprocess.run(
         ["grep", "-rlF", sent[0].text, deployed.log, os.path.join(head.environment["HOME"], "session_latest/logs")],
         capture_output=True,

@@ -20,9 +20,9 @@ CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @pytest.fixture
 def need(text_item):
-    def need(url, common=70, model="m", timeout=0.5):
+    def need(url, common=70, model="m", timeout=0.5, rare=("The dye melts in the cup.", "Heat melts the red dye.")):
         item = text_item(f"llm={{url: '{url}', model: '{model}', timeout: {timeout}, retries: 1}}")
-        texts = ["The dye melts in the cup.", "Heat melts the red dye.", *["It spreads."] * common]
+        texts = [*rare, *["It spreads."] * common]
         return Need(item, "melting", 1, list(map(str, range(len(texts)))), texts, np.array([1, 1] + [0] * common), None)
 
     return need
@@ -86,20 +86,14 @@ def test_against_a_real_model_server(need):
         CHAT_MODEL, allow_patterns=["config.json", "generation_config.json", "tokenizer*", "model.safetensors"]
     )
     port = free_port()
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        model,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
+    command = [Path(sys.executable).with_name("transformers"), "serve", model, "--host=127.0.0.1", f"--port={port}"]
+    # A small model echoes the prompt's comparative, and an answer with one that its examples lack is dropped.
+    rare = ("The dye melts faster in hot water.", "More heat melts the red dye more quickly.")
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
     with subprocess.Popen(command, env=offline) as server:
         try:
             eventually(lambda: answers(f"http://127.0.0.1:{port}/health"), 120)
-            rows = remedy.llm(need(f"http://127.0.0.1:{port}/v1", 30, model, timeout=120), np.random.default_rng(0))
+            rows = remedy.llm(need(f"http://127.0.0.1:{port}/v1", 30, model, 120, rare), np.random.default_rng(0))
         finally:
             server.kill()
     assert len(rows) == 1 and rows[0].text

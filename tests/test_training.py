@@ -116,7 +116,8 @@ def test_reuse_takes_only_a_version_from_the_same_inputs_and_respects_a_rollback
 def test_of_a_later_table_only_read_behind_rows_judge_and_earlier_rows_keep_their_split(
     store, text_item, rows, tmp_path
 ):
-    store, ids = copy_of(store, tmp_path), np.array([row["id"] for row in rows])
+    store, other = copy_of(store, tmp_path / "one"), copy_of(store, tmp_path / "other")
+    ids = np.array([row["id"] for row in rows])
     later = [
         r | {"id": f"new-{k}", "text": f"{r['text']} a{k}", "read_behind": k < 50} for k, r in enumerate(rows[:150])
     ]
@@ -131,7 +132,7 @@ def test_of_a_later_table_only_read_behind_rows_judge_and_earlier_rows_keep_thei
     assert manifest.validation["comparison"]["n"] == manifest.validation["responses"]
 
     whole = text_item(f"data=[train.csv, {{path: {table}, representative: true}}]", "training.epochs=0")
-    assert "judge" in splits.stored_splits(store, train(whole, store).manifest, new_ids)[50:]
+    assert "judge" in splits.stored_splits(other, train(whole, other).manifest, new_ids)[50:]
 
 
 def test_a_worse_version_does_not_replace_the_live_one(store, text_item, rows, tmp_path):
