@@ -8,5 +8,6 @@ scrape_configs:
     static_configs:
       - targets: ["127.0.0.1:9464"]
   - job_name: suremark-ray # for the count of replicas: `ray start --metrics-export-port=8080`
+    authorization: {credentials_file: ray-token} # beside this file, holding RAY_AUTH_TOKEN
     static_configs:
       - targets: ["127.0.0.1:8080"]

@@ -88,6 +88,7 @@ def test_prometheus_has_data_for_every_query_in_the_dashboard(deployed, head, cl
     )
     config = config.replace(":9464", f":{deployed.ports['9464']}").replace(":8080", f":{head.metrics_port}")
     (tmp_path / "prometheus.yaml").write_text(config)
+    (tmp_path / "ray-token").write_text(head.environment["RAY_AUTH_TOKEN"])
     panels, address = json.loads((ROOT / "deploy/dashboard.json").read_text())["panels"], f"127.0.0.1:{free_port()}"
     waiting = {target["expr"] for panel in panels for target in panel["targets"]}
 

@@ -11,7 +11,12 @@ spec:
   selector:
     matchLabels:
       {{- include "suremark.selector" (list $ $component) | nindent 6 }}
-  podMetricsEndpoints: [{port: metrics, interval: 15s}]
+  podMetricsEndpoints:
+    - port: metrics
+      interval: 15s
+      {{- if eq $component "ray" }}
+      authorization: {credentials: {name: {{ quote $.Values.secrets.internal }}, key: auth_token}}
+      {{- end }}
 ---
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
