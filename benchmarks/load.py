@@ -30,8 +30,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers import copy_of, held_back, republish
 from servers import replicas
 
-CLIENTS, CALLS, CALL_SIZE, BAD, DRAWN = 8, 100, 200, 0.05, 0.15
-MESSAGE, WINDOW_SECONDS, EXCESS = 16, 20, 5
+CLIENTS, CALLS, CALL_SIZE, BAD, DRAWN = 8, 100, 200, 0.05, 0.1
+MESSAGE, WINDOW_SECONDS, EXCESS = 8, 25, 5
+QUEUE = "--queue-messages=64"  # on two cores, the default would take most of the window to fill
 
 
 def soak(service: Service, store: Store, drawings: list[Response], texts: list[Response]) -> None:
@@ -74,7 +75,7 @@ def overload(service: Service, drawings: list[Response]) -> None:
     with grpc.insecure_channel(service.address, wire.CHANNEL_OPTIONS) as channel:
         score, ended = ScoringStub(channel).ScoreBatch, []
         with ThreadPoolExecutor(CLIENTS) as pool:
-            capacity = 64 / seconds(lambda calls: list(pool.map(score, calls)), [request] * 64)
+            capacity = 48 / seconds(lambda calls: list(pool.map(score, calls)), [request] * 48)
         started, calls = time.perf_counter(), []
         for number in range(round(EXCESS * capacity * WINDOW_SECONDS)):
             time.sleep(max(0, started + number / (EXCESS * capacity) - time.perf_counter()))
@@ -117,7 +118,7 @@ def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory() as scratch:
         store = copy_of(Store(options.run / "models"), Path(scratch))
-        with running_service(store.location) as service:
+        with running_service(store.location, QUEUE) as service:
             if "fairness" in options.only:
                 fairness(service, drawings)
             if "overload" in options.only:

@@ -107,15 +107,12 @@ def scoring(
 ) -> None:
     at, contents = Runtime.detect("torch"), [response.image or response.text for response in responses]
     print(f"{item.id} on {item.backbone}, {len(responses)} responses\n", flush=True)
-    if item.kind == "drawing":
-        others = {peers.RECIPE: (peers.drawing_recipe, 2), peers.STOCK: (peers.drawing_stock, 3)}
-        others[peers.ONNX] = (peers.drawing_onnx, 3)
+    if item.kind == "drawing":  # these peers cost the same for every drawing
+        others = {peers.RECIPE: (peers.drawing_recipe, contents[:2]), peers.STOCK: (peers.drawing_stock, contents[:4])}
+        others[peers.ONNX] = (peers.drawing_onnx, contents[:2])
     else:
-        others = {peers.RECIPE: (peers.text_recipe, 48), peers.STOCK: (peers.text_stock, len(contents))}
-    arms = {}
-    for name, (build, count) in others.items():
-        sample = contents[:count] if item.kind == "drawing" else typical(contents, count)
-        arms[name] = Arm(partial(build, item.backbone, at, sample), sample)
+        others = {peers.RECIPE: (peers.text_recipe, typical_batch(contents)), peers.STOCK: (peers.text_stock, contents)}
+    arms = {name: Arm(partial(build, item.backbone, at, sample), sample) for name, (build, sample) in others.items()}
     arms[LOCAL] = Arm(partial(in_process, store.location, "torch"), responses)
     if options.onnx:
         arms["Suremark on ONNX Runtime"] = Arm(partial(in_process, store.location, "onnx"), responses)
@@ -126,13 +123,11 @@ def scoring(
     check_quality(Scorer(store), distinct, human, rates[LOCAL])
 
 
-def typical(texts: list[str], count: int) -> list[str]:
-    """Whole batches of the recipe, whose padded length is nearest to that of its batches of all the texts."""
-    if count >= len(texts):
-        return texts
+def typical_batch(texts: list[str]) -> list[str]:
+    """The recipe's batch whose padded length is nearest to the mean of them all."""
     batches = [texts[k : k + peers.BATCH] for k in range(0, len(texts) - peers.BATCH + 1, peers.BATCH)]
     longest = np.array([max(map(len, batch)) for batch in batches])
-    return [text for k in np.argsort(abs(longest - longest.mean()))[: count // peers.BATCH] for text in batches[k]]
+    return batches[np.argmin(abs(longest - longest.mean()))]
 
 
 def training(item: Item, rounds: int) -> None:
@@ -155,17 +150,19 @@ def main() -> None:
     parser.add_argument("--encoder", default="google-bert/bert-base-uncased")
     parser.add_argument("--only", nargs="+", default=["sparse", "dense", "text", "training"])
     parser.add_argument("--onnx", action="store_true", help="add our own ONNX runtime")
+    parser.add_argument("--most", type=int, help="take only this many of each test table's responses")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print_machine()
     item = live_item(options.drawings, options.store)
     if "sparse" in options.only:
-        scoring(item, options.store, *test_table(item, options.drawings)[:2], options)
+        responses, human, _ = test_table(item, options.drawings)
+        scoring(item, options.store, responses[: options.most], human[: options.most], options)
     if "dense" in options.only and options.dense:
         images = [Response(file.name, item.id, file.read_bytes()) for file in sorted(options.dense.iterdir())]
-        scoring(item, options.store, images * -(-24 // len(images)), None, options)
+        scoring(item, options.store, images * -(-12 // len(images)), None, options)
     if "text" in options.only and options.text:
-        responses = test_table(load_item(options.text / "item.yaml"), options.text)[0]
+        responses = test_table(load_item(options.text / "item.yaml"), options.text)[0][: options.most]
         with tempfile.TemporaryDirectory() as scratch:
             scoring(
                 eleven_traits(options.text, Store(scratch), options.encoder), Store(scratch), responses, None, options
