@@ -32,6 +32,11 @@ def test_separated_files_read_the_same_however_they_were_saved(tmp_path, separat
     assert read(tmp_path / "t.csv") == ROWS
 
 
+def test_a_space_typed_after_each_separator_is_not_part_of_the_value(tmp_path):
+    (tmp_path / "t.csv").write_text('id, text\n1, "hot, so fast"\n2, cold\n')
+    assert read(tmp_path / "t.csv") == [["1", "hot, so fast"], ["2", "cold"]]
+
+
 def test_other_formats_read_the_same(tmp_path):
     book = openpyxl.Workbook()
     for row in [["A title"], ["Id", "TEXT"], ROWS[0], [2, "NA"], [], ROWS[2], [4.0, None]]:

@@ -60,7 +60,9 @@ def _separated(text: TextIO, location: str, fit: Fit) -> Lines:
     top, number = list(islice(text, HEADER_WITHIN)), 0
     try:
         separator = max(SEPARATORS, key=lambda s: fit(list(csv.reader(top, delimiter=s, skipinitialspace=True))))
-        for number, row in enumerate(csv.reader(chain(top, text), delimiter=separator, strict=True), 1):
+        spaced = all(f"{separator} " in line for line in top if separator in line)  # typed as in: 1, "It melts"
+        rows = csv.reader(chain(top, text), delimiter=separator, skipinitialspace=spaced, strict=True)
+        for number, row in enumerate(rows, 1):
             yield number, row
     except csv.Error:
         raise SuremarkError(
