@@ -114,7 +114,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         parts = {
             "commands": commands(folders, items, store, Path(scratch)),
-            "evaluate": evaluation(folders[1], items[1], Path(scratch)),
+            "evaluate": evaluation(folders[0], items[0], Path(scratch)),
             "large": large_inputs(drawings[0], texts[0], store),
             "drawing-items": many_items(drawings[:36], store, Path(scratch)),
             "text-items": many_items(texts * 3, store, Path(scratch)),

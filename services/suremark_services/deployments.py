@@ -4,9 +4,9 @@ import asyncio
 import hmac
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 from ray import serve
@@ -18,7 +18,7 @@ from suremark.intake import failed
 from suremark.results import Response, Result
 from suremark.store import Store
 from suremark.v1 import scoring_pb2 as pb
-from suremark_services.lanes import BULK, EXPRESS
+from suremark_services.lanes import EXPRESS
 from suremark_services.logs import where
 from suremark_services.scorers import LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE
 
@@ -31,6 +31,7 @@ TOKENS_PER_DRAWING = 2_048
 INTERNAL = ResponseError("internal", "the scorer failed on this response; its log says where")
 
 log = logging.getLogger("ray.serve")
+T = TypeVar("T")
 
 
 def _tokens(chunks: "list[Prepared]") -> int:
@@ -44,8 +45,19 @@ def _tokens(chunks: "list[Prepared]") -> int:
 _batched = serve.batch(max_batch_size=BATCH_TOKENS, batch_wait_timeout_s=0, batch_size_fn=_tokens)
 
 
+async def _in_passing_thread(work: Callable[..., T], *arguments: Any) -> T:
+    thread = ThreadPoolExecutor(1)
+    result = thread.submit(work, *arguments)
+    thread.shutdown(wait=False)
+    return await asyncio.wrap_future(result)
+
+
 class Replica:
-    """Decodes each chunk as it arrives, while the model works on earlier ones. Each lane has a thread for its model."""
+    """Decodes each chunk as it arrives, while the model works on earlier ones. The two lanes run at once.
+
+    Only one thread that has used torch stays alive. Each keeps OpenMP workers of its own, and with more of those than
+    cores, OpenMP sleeps between operations, which slows a small model by a quarter.
+    """
 
     def __init__(self, kind: str, store: str, threads: int | None) -> None:
         import torch
@@ -57,9 +69,9 @@ class Replica:
         self._secret = os.environ.get(SECRET_VARIABLE, "").encode()
         if not self._secret:
             raise SuremarkError(f"The scorers need the secret that the router sends. Set {SECRET_VARIABLE}.")
-        self._threads = {lane: ThreadPoolExecutor(1) for lane in (EXPRESS, BULK)}
+        self._thread, self._in_use = ThreadPoolExecutor(1), asyncio.Lock()
         self._scorer = Scorer(Store(store))
-        self._problems = self._warm(kind)
+        self._problems = self._thread.submit(self._warm, kind).result()
 
     def problems(self) -> list[str]:
         """Why this replica cannot score, where its kind has live items and not one of them loads."""
@@ -77,24 +89,27 @@ class Replica:
         if not chunk:  # the router's probe
             return pb.ScoreBatchResponse()
         try:
-            prepared = await asyncio.to_thread(self._scorer.prepare, chunk)
+            prepared = await _in_passing_thread(self._scorer.prepare, chunk)
             results = await (self._express if headers.get(LANE_HEADER) == EXPRESS else self._bulk)(prepared)
         except Exception:  # Serve would log the message and send it on, and it may quote a response
             results = None
-        results = results or await asyncio.to_thread(self._bisect, chunk)
+        results = results or await _in_passing_thread(self._bisect, chunk)
         return pb.ScoreBatchResponse(results=map(wire.encode_result, results))
 
     @_batched
     async def _express(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
-        return await self._finish(EXPRESS, chunks)
+        return await self._finish(chunks)
 
     @_batched
     async def _bulk(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
-        return await self._finish(BULK, chunks)
+        return await self._finish(chunks)
 
-    async def _finish(self, lane: str, chunks: "list[Prepared]") -> list[list[Result] | None]:
+    async def _finish(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
         try:
-            return [*await asyncio.wrap_future(self._threads[lane].submit(self._scorer.finish, chunks))]
+            if self._in_use.locked():
+                return [*await _in_passing_thread(self._scorer.finish, chunks)]
+            async with self._in_use:
+                return [*await asyncio.wrap_future(self._thread.submit(self._scorer.finish, chunks))]
         except Exception:
             return [None] * len(chunks)
 

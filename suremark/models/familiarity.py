@@ -61,13 +61,6 @@ class Familiarity:
         *weights, least, limit = self.limits.tolist()
         return (measures[:, 0] >= least) & (measures @ weights > limit)
 
-    def knows(self, backbone: Backbone, inputs: Sequence[Any], features: Tensor) -> np.ndarray:
-        """The opposite of `is_far`, taking only the measures that it needs."""
-        measures = np.column_stack([self._surprise(inputs), np.zeros(len(inputs))])
-        rows = np.flatnonzero(measures[:, 0] >= self.limits[2].item()).tolist()
-        measures[rows, 1] = self._distance(backbone.gist([inputs[row] for row in rows], features[rows]))
-        return ~self.is_far(measures)
-
     def tensors(self) -> dict[str, Tensor]:
         return {PREFIX + name: tensor.contiguous() for name, tensor in vars(self).items()}
 
@@ -89,6 +82,22 @@ class Familiarity:
         rarity = self.rarity.double().numpy()
         bags = (word_buckets(passage.text) for passage in inputs)
         return np.array([rarity[bag].sum() / max(1, len(bag)) ** 0.5 for bag in bags])
+
+
+def familiar(backbone: Backbone, judges: Sequence[Familiarity], inputs: Sequence[Any], features: Tensor) -> np.ndarray:
+    """The opposite of `judges[i].is_far` for `inputs[i]`. It takes only the gists that it needs, all in one batch."""
+    owners, measures = np.array(list(map(id, judges))), np.zeros((len(inputs), 2))
+    parts = [(judge, np.flatnonzero(owners == key)) for key, judge in {id(judge): judge for judge in judges}.items()]
+    doubtful = np.zeros(len(inputs), bool)
+    for judge, rows in parts:
+        measures[rows, 0] = judge._surprise([inputs[row] for row in rows])
+        doubtful[rows] = measures[rows, 0] >= judge.limits[2].item()
+    gists = backbone.gist([inputs[row] for row in np.flatnonzero(doubtful)], features[doubtful])
+    known = np.ones(len(inputs), bool)
+    for judge, rows in parts:
+        measures[rows[doubtful[rows]], 1] = judge._distance(gists[owners[doubtful] == id(judge)])
+        known[rows] = ~judge.is_far(measures[rows])
+    return known
 
 
 def _rarity(texts: Sequence[str]) -> Tensor:
