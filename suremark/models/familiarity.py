@@ -90,9 +90,9 @@ def familiar(backbone: Backbone, judges: Sequence[Familiarity], inputs: Sequence
     parts = [(judge, np.flatnonzero(owners == key)) for key, judge in {id(judge): judge for judge in judges}.items()]
     doubtful = np.zeros(len(inputs), bool)
     for judge, rows in parts:
-        measures[rows, 0] = judge._surprise([inputs[row] for row in rows])
+        measures[rows, 0] = judge._surprise([inputs[row] for row in rows.tolist()])
         doubtful[rows] = measures[rows, 0] >= judge.limits[2].item()
-    gists = backbone.gist([inputs[row] for row in np.flatnonzero(doubtful)], features[doubtful])
+    gists = backbone.gist([inputs[row] for row in np.flatnonzero(doubtful).tolist()], features[doubtful])
     known = np.ones(len(inputs), bool)
     for judge, rows in parts:
         measures[rows[doubtful[rows]], 1] = judge._distance(gists[owners[doubtful] == id(judge)])
