@@ -53,7 +53,7 @@ def status(manifest: Manifest, store: Store) -> str:
         return f"Version {version} is live."
     if manifest.blockers:
         return f"Version {version} is not live: it did not pass its gates. To accept it anyway: {command} --force"
-    worse = f", and it is worse on {', '.join(comparison['worse'])}" if comparison and comparison["worse"] else ""
+    worse = f", and does better on {', '.join(comparison['worse'])}" if comparison and comparison["worse"] else ""
     return f"Version {version} is not live: version {live} is{worse}. To replace that: {command}"
 
 
