@@ -34,6 +34,8 @@ def private_environment(home: Path) -> dict[str, str]:
     if (aws := Path.home() / ".aws").exists():  # its settings, and its cached sign-ins
         (home / ".aws").symlink_to(aws)
     defaults = {"XDG_CACHE_HOME": str(Path.home() / ".cache"), "PYTHONUSERBASE": str(Path.home() / ".local")}
+    # The two scorers share these cores. At OpenMP's default, each one's idle threads spin and starve the other.
+    defaults["GOMP_SPINCOUNT"] = "1000"
     private = {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
