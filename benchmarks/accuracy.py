@@ -14,7 +14,7 @@ from common import live_item, test_table, with_interval
 from printing import print_machine, print_table
 from suremark import Client, Result, Store
 from suremark.items import Item
-from suremark_services.background import running_service
+from suremark_cli.background import running_service
 from suremark_training.validation import statistics as st
 
 

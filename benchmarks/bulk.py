@@ -21,7 +21,7 @@ from arms import gigabytes
 from common import live_item, test_table
 from printing import print_machine, print_table
 from suremark import Store
-from suremark.outputs import write_table
+from suremark.files.outputs import write_table
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import BIN, Minio, ray_head

@@ -9,8 +9,8 @@ import numpy as np
 
 from suremark import Response, Store, load_item
 from suremark.items import Item
-from suremark_training.dataset import responses_of
-from suremark_training.labels import read_labels
+from suremark_training.data.dataset import responses_of
+from suremark_training.data.labels import read_labels
 from suremark_training.train import train
 
 RESAMPLES = 1_000

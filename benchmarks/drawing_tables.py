@@ -18,24 +18,26 @@ from scipy.stats import pearsonr
 from common import live_item, test_table, with_interval
 from printing import print_machine, print_table
 from suremark import Scorer, Store
-from suremark.confidence import Method, accepted, aggregate, softmax
 from suremark.items import Item, Training
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, plain_features
-from suremark.models.prediction import predict
-from suremark_training.dataset import load_dataset, read_tables
-from suremark_training.trainer import Trainer
+from suremark.scoring.confidence import Aggregation, accepted, aggregate, softmax
+from suremark.scoring.prediction import predict
+from suremark_training.data.dataset import load_dataset, read_tables
+from suremark_training.fitting.fitter import Fitter
 from suremark_training.validation import statistics as st
 
 BANDS = 5
 
 
 def frozen_head(item: Item) -> Adapter:
-    trainer = Trainer(item.model_copy(update={"training": Training(epochs=0)}))
-    return trainer.fit(load_dataset(item, read_tables(item), trainer.screen)[0]).checkpoints[-1]
+    fitter = Fitter(item.model_copy(update={"training": Training(epochs=0)}))
+    return fitter.fit(load_dataset(item, read_tables(item), fitter.screen)[0]).checkpoints[-1]
 
 
-def all_views(backbone: Backbone, adapter: Adapter, pages: Sequence[Any], method: Method) -> tuple[np.ndarray, float]:
+def all_views(
+    backbone: Backbone, adapter: Adapter, pages: Sequence[Any], method: Aggregation
+) -> tuple[np.ndarray, float]:
     """The probabilities of each view, and the milliseconds that one view of one drawing takes."""
     started = time.perf_counter()
     logits = [adapter.logits(plain_features(backbone, pages, adapter, view), pages) for view in range(method.views)]
@@ -88,7 +90,7 @@ def main() -> None:
     parameters = sum(weights.numel() for weights in backbone.network.parameters())
     print(f"{item.id}: {len(pages)} test drawings, {parameters / 1e6:.1f}M backbone parameters\n")
     print_table(
-        ["Method", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
+        ["Aggregation", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
         [
             row("Frozen", frozen, aggregate(frozen_view, method).levels[:, 0], frozen_ms),
             row("LoRA", ours, aggregate(views[:, :1], method).levels[:, 0], ms),

@@ -21,19 +21,19 @@ import torch
 
 import peers
 from printing import print_machine, print_table, spread
-from suremark.confidence import Method, accepted
 from suremark.inputs.drawings import Page, decode, is_blank, is_nearly_blank, to_page
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import plain_features
-from suremark.models.familiarity import Familiarity
-from suremark.models.prediction import Model, Prediction, predict
 from suremark.models.runtime import Runtime
-from suremark.models.vision import DrawingBackbone, load_vit
-from suremark_training.fitting import RECIPES, Examples, fit
-from suremark_training.loss import Scale
-from suremark_training.synthetic_items import draw_diffusion
+from suremark.models.vit import Vit, load_vit
+from suremark.scoring.confidence import Aggregation, accepted
+from suremark.scoring.prediction import Model, Prediction, predict
+from suremark.screens.familiarity import Familiarity
+from suremark_training.data.synthetic_items import draw_diffusion
+from suremark_training.fitting.adapters import RECIPES, Examples, fit
+from suremark_training.fitting.loss import Scale
 
-METHOD = Method((peers.LEVELS,), ((),), views=20, eta=0.75, threshold=0.8, early_stopping=True)
+METHOD = Aggregation((peers.LEVELS,), ((),), views=20, eta=0.75, threshold=0.8, early_stopping=True)
 USUAL_VIEWS = 8  # what early stopping takes on real drawings
 BATCH = 64  # drawings, as in a scorer's dynamic batch
 ROUNDS = 3
@@ -54,7 +54,7 @@ def page_of(file: bytes) -> Page:
     return page
 
 
-def fitted(backbone: DrawingBackbone, files: Sequence[bytes], epochs: int) -> Model:
+def fitted(backbone: Vit, files: Sequence[bytes], epochs: int) -> Model:
     pages = list(DECODERS.map(page_of, files))
     labels = torch.tensor([[[number % peers.LEVELS, torch.nan]] for number in range(len(pages))])
     examples = Examples(pages, labels, [Scale(peers.LEVELS, ordered=True)])
@@ -63,16 +63,16 @@ def fitted(backbone: DrawingBackbone, files: Sequence[bytes], epochs: int) -> Mo
     return Model(adapter, METHOD, Familiarity.summarise(backbone, pages[: peers.BATCH], features))
 
 
-def score(backbone: DrawingBackbone, model: Model, method: Method, files: Sequence[bytes]) -> list[Prediction]:
+def score(backbone: Vit, model: Model, method: Aggregation, files: Sequence[bytes]) -> list[Prediction]:
     model, pages = Model(model.adapter.to(backbone.runtime), method, model.familiarity), DECODERS.map(page_of, files)
     batches = ([next(pages) for _ in files[k : k + BATCH]] for k in range(0, len(files), BATCH))
     return [found for batch in batches for found in predict(backbone, batch, [model] * len(batch))]
 
 
 def check_agreement(weights: str, at: Runtime, count: int) -> None:
-    backbone, files = DrawingBackbone(load_vit(weights), at), drawings(count, 1)
+    backbone, files = Vit(load_vit(weights), at), drawings(count, 1)
     model = fitted(backbone, drawings(count, 2), epochs=2)
-    exact = DrawingBackbone(load_vit(weights), Runtime(at.device, "fp32"))
+    exact = Vit(load_vit(weights), Runtime(at.device, "fp32"))
 
     def decisions(found: list[Prediction]) -> np.ndarray:
         scored = accepted(np.array([p.confidence for p in found]), METHOD.threshold)
@@ -104,7 +104,7 @@ def main() -> None:
     print_machine()
     check_agreement(options.weights, at, options.drawings // 2)
 
-    backbone, few = DrawingBackbone(timm.create_model(name, num_classes=0), at), files[: max(2, len(files) // 16)]
+    backbone, few = Vit(timm.create_model(name, num_classes=0), at), files[: max(2, len(files) // 16)]
     model, every = fitted(backbone, files[: peers.BATCH], epochs=1), replace(METHOD, early_stopping=False)
     usual = partial(score, model=model, method=replace(every, views=USUAL_VIEWS))
     arms = {
@@ -115,7 +115,7 @@ def main() -> None:
         "Decoding alone": (lambda some: list(DECODERS.map(page_of, some)), files),
     }
     if options.compile:
-        compiled = DrawingBackbone(timm.create_model(name, num_classes=0), at)
+        compiled = Vit(timm.create_model(name, num_classes=0), at)
         compiled.encode = torch.compile(compiled.encode, dynamic=True)
         arms["Stock torch, compiled"] = (peers.drawing_stock(name, at, files, compiled=True), files)
         arms[f"Suremark, {USUAL_VIEWS} views, compiled"] = (lambda some: usual(compiled, files=some), files)

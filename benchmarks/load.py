@@ -21,10 +21,11 @@ import psutil
 from arms import gigabytes
 from peers import seconds
 from printing import print_machine
-from suremark import Client, Response, Store, wire
+from suremark import Client, Response, Store
+from suremark.api import wire
 from suremark.v1 import scoring_pb2 as pb
 from suremark.v1.scoring_pb2_grpc import ScoringStub
-from suremark_services.background import Service, running_service
+from suremark_cli.background import Service, running_service
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers import copy_of, held_back, republish

@@ -14,13 +14,13 @@ import numpy as np
 from common import test_table
 from printing import print_machine, print_table
 from suremark import load_item
-from suremark.confidence import aggregate, softmax
 from suremark.items import Item
 from suremark.models.backbone import plain_features
-from suremark.scorer import method_of
-from suremark_training.dataset import Dataset, load_dataset, rare_levels, read_tables
-from suremark_training.splits import Part, deal
-from suremark_training.trainer import Trainer
+from suremark.scoring.confidence import aggregate, softmax
+from suremark.scoring.scorer import method_of
+from suremark_training.data.dataset import Dataset, load_dataset, rare_levels, read_tables
+from suremark_training.data.splits import Part, deal
+from suremark_training.fitting.fitter import Fitter
 from suremark_training.validation import statistics as st
 
 BASELINES = ("frozen", "fine-tuned")
@@ -40,20 +40,20 @@ def thinned(data: Dataset, positives: int, seed: int) -> Dataset:
 
 def run_arm(item: Item, arm: str, folder: Path, positives: int | None) -> tuple[np.ndarray, dict[str, str]]:
     """Precision, recall and F1 by trait, and the remedy that each rare trait got."""
-    trainer = Trainer(item.model_copy(update={"augmentation": "none" if arm in BASELINES else arm}))
-    data, _ = load_dataset(item, read_tables(item), trainer.screen)
+    fitter = Fitter(item.model_copy(update={"augmentation": "none" if arm in BASELINES else arm}))
+    data, _ = load_dataset(item, read_tables(item), fitter.screen)
     data = thinned(data, positives, item.seed) if positives else data
     held = deal(data.first, data.groups, 5, item.seed) == 0
     if arm in BASELINES:
-        trainer.recipe = replace(trainer.recipe, ngram_share=0, epochs=0 if arm == "frozen" else trainer.recipe.epochs)
-        adapter, method, record = trainer.fit(data[~held]).checkpoints[-1], method_of(item, {}, None), {}
+        fitter.recipe = replace(fitter.recipe, ngram_share=0, epochs=0 if arm == "frozen" else fitter.recipe.epochs)
+        adapter, method, record = fitter.fit(data[~held]).checkpoints[-1], method_of(item, {}, None), {}
     else:
-        outcome = trainer.run(data, [Part(np.flatnonzero(~held), np.flatnonzero(held), np.zeros(0, int))])
+        outcome = fitter.run(data, [Part(np.flatnonzero(~held), np.flatnonzero(held), np.zeros(0, int))])
         adapter, method, record = outcome.adapter, outcome.held_out[0].method, outcome.augmented.record
 
     responses, human, _ = test_table(item, folder)
-    passages = [screened.input for screened in trainer.screen(responses)]
-    logits = adapter.logits(plain_features(trainer.backbone, passages, adapter.to(trainer.backbone.runtime)), passages)
+    passages = [screened.input for screened in fitter.screen(responses)]
+    logits = adapter.logits(plain_features(fitter.backbone, passages, adapter.to(fitter.backbone.runtime)), passages)
     engine = aggregate(softmax(logits.numpy()[:, None], method.sizes), method).levels
     figures = [
         [f(h, m, np.ones(len(h)), 1) for f in (st.precision, st.recall, st.f1)]

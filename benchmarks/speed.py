@@ -20,18 +20,18 @@ from arms import Arm, compare
 from common import live_item, test_table
 from printing import print_machine
 from suremark import Client, Response, Scorer, Store, load_item
-from suremark.confidence import accepted
+from suremark.files.outputs import write_table
 from suremark.inputs.tables import read_table
 from suremark.items import Item
 from suremark.models.linear import linear
-from suremark.models.prediction import predict
 from suremark.models.runtime import Runtime
-from suremark.outputs import write_table
-from suremark_services.background import running_service
-from suremark_training.dataset import load_dataset, read_tables, responses_of
-from suremark_training.fitting import RECIPES
+from suremark.scoring.confidence import accepted
+from suremark.scoring.prediction import predict
+from suremark_cli.background import running_service
+from suremark_training.data.dataset import load_dataset, read_tables, responses_of
+from suremark_training.fitting.adapters import RECIPES
+from suremark_training.fitting.fitter import Fitter
 from suremark_training.train import train
-from suremark_training.trainer import Trainer
 from suremark_training.validation.statistics import agreement
 
 LOCAL, SERVED = "Suremark in process", "Suremark over gRPC"
@@ -48,12 +48,12 @@ def over_grpc(address: str) -> peers.Pipeline:
 
 def fitting(item: Item) -> peers.Pipeline:
     """Every epoch, from the files."""
-    trainer, rows = Trainer(item), read_tables(item)
-    data = load_dataset(item, rows, trainer.screen)[0]
+    fitter, rows = Fitter(item), read_tables(item)
+    data = load_dataset(item, rows, fitter.screen)[0]
 
     def fit(responses: Sequence[Response]) -> object:
-        pages = np.array([screened.input for screened in trainer.screen(responses)])
-        return trainer.fit(replace(data[np.arange(len(pages))], inputs=pages))
+        pages = np.array([screened.input for screened in fitter.screen(responses)])
+        return fitter.fit(replace(data[np.arange(len(pages))], inputs=pages))
 
     return fit
 

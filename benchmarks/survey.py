@@ -19,9 +19,9 @@ from common import live_item, test_table
 from peers import seconds
 from printing import print_machine, print_table, spread
 from suremark import Client, Response, Scorer, Store
+from suremark.files.outputs import write_table
 from suremark.items import Item
-from suremark.outputs import write_table
-from suremark_services.background import running_service
+from suremark_cli.background import running_service
 
 ITEMS, MIXED, ROUNDS = 200, 6, 3
 Rows = Iterator[tuple[str, str]]
@@ -29,7 +29,7 @@ Rows = Iterator[tuple[str, str]]
 
 def command(*words: object, times: int = 1) -> str:
     def run(_: object) -> None:
-        subprocess.run([sys.executable, "-m", "suremark", *map(str, words)], check=True, capture_output=True)
+        subprocess.run([sys.executable, "-m", "suremark_cli", *map(str, words)], check=True, capture_output=True)
 
     return f"{min(seconds(run, []) for _ in range(times)):.2f} s"
 

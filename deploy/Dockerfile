@@ -13,20 +13,16 @@ CMD ["suremark", "--help"]
 FROM base AS wheel
 COPY pyproject.toml README.md LICENSE /source/
 COPY suremark /source/suremark
+COPY cli /source/cli
 COPY services /source/services
 COPY training /source/training
 RUN pip wheel --no-deps --wheel-dir /wheel /source
 
-# Hub models to build in, for a cluster with no internet.
-FROM base AS backbones
-ARG BACKBONES="timm/vit_base_patch16_224.augreg2_in21k_ft_in1k sentence-transformers/all-MiniLM-L6-v2"
-RUN pip install huggingface-hub && mkdir /backbones && for name in $BACKBONES; do \
-      HF_HOME=/backbones hf download "$name" --include '*.json' --include '*.txt' --include model.safetensors || exit 1; \
-    done
-
 FROM base AS common
-COPY --from=backbones --chown=1000:1000 /backbones /backbones
+# Backbones are built in, for a cluster with no internet: by default each kind's default, at its pinned commit. To build
+# in others, give --build-arg BACKBONES="NAME@REVISION ...", as `suremark models show` prints them.
 ENV HF_HOME=/backbones
+RUN install -d -o 1000 -g 1000 /backbones
 
 FROM common AS cpu
 # The index of PyTorch's CPU-only wheels, which save several gigabytes. Without it, the usual wheels are taken.
@@ -35,9 +31,13 @@ RUN --mount=from=wheel,source=/wheel,target=/wheel \
     pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision && pip install /wheel/*.whl "ray==2.61.0"
 ENV SUREMARK_DEVICE=cpu
 USER 1000
+ARG BACKBONES
+RUN suremark download $BACKBONES
 
 # torch's wheels bring their own CUDA libraries, and the node brings the driver.
 FROM common AS gpu
 RUN --mount=from=wheel,source=/wheel,target=/wheel pip install /wheel/*.whl "ray==2.61.0"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
+ARG BACKBONES
+RUN suremark download $BACKBONES

@@ -4,19 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from suremark.client import Client
+    from suremark.api.client import Client
     from suremark.errors import SuremarkError
     from suremark.items import load_item
-    from suremark.results import Response, Result
-    from suremark.scorer import Scorer
+    from suremark.results import Decision, Reason, Response, Result
+    from suremark.scoring.scorer import Scorer
     from suremark.store import Store
 
-__all__ = ["Client", "Response", "Result", "Scorer", "Store", "SuremarkError", "load_item"]
-_HOMES = dict(zip(__all__, ["client", "results", "results", "scorer", "store", "errors", "items"], strict=True))
+__all__ = ["Client", "Decision", "Reason", "Response", "Result", "Scorer", "Store", "SuremarkError", "load_item"]
+_MODULES = {
+    "Client": "api.client",
+    "Decision": "results",
+    "Reason": "results",
+    "Response": "results",
+    "Result": "results",
+    "Scorer": "scoring.scorer",
+    "Store": "store",
+    "SuremarkError": "errors",
+    "load_item": "items",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that a client never loads torch."""
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'suremark' has no attribute {name!r}")
-    return getattr(import_module(f"suremark.{_HOMES[name]}"), name)
+    return getattr(import_module(f"suremark.{_MODULES[name]}"), name)

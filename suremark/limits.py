@@ -1,6 +1,7 @@
 """The stated limits on input."""
 
 from suremark.errors import ResponseError
+from suremark.results import Reason
 
 MAX_IMAGE_BYTES = 25 * 2**20
 MAX_IMAGE_PIXELS = 64 * 10**6
@@ -11,9 +12,9 @@ MAX_BATCH_BYTES = 128 * 2**20
 
 def check_image_bytes(size: int) -> None:
     if size > MAX_IMAGE_BYTES:
-        raise ResponseError("too_large", f"the image file is larger than {MAX_IMAGE_BYTES // 2**20} MB")
+        raise ResponseError(Reason.TOO_LARGE, f"the image file is larger than {MAX_IMAGE_BYTES // 2**20} MB")
 
 
 def check_text_length(length: int) -> None:
     if length > MAX_TEXT_CHARACTERS:
-        raise ResponseError("too_large", f"the text is longer than {MAX_TEXT_CHARACTERS:,} characters")
+        raise ResponseError(Reason.TOO_LARGE, f"the text is longer than {MAX_TEXT_CHARACTERS:,} characters")

@@ -15,3 +15,8 @@ def level_key(level: str) -> str:
     """'proficient ' is Proficient, and '2.0' and '2,0' are 2."""
     level = " ".join(level.split()).casefold()
     return str(float(level.replace(",", "."))) if _NUMBER.fullmatch(level) else level
+
+
+def with_revision(model: str, revision: str | None) -> str:
+    """A model's name as the item file's `backbone` takes it."""
+    return f"{model}@{revision}" if revision else model

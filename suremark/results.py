@@ -2,13 +2,59 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from enum import StrEnum
+from typing import Any, Self
 
-Kind = Literal["drawing", "text"]
-KINDS: tuple[str, ...] = ("drawing", "text")
-DECISIONS = ("scored", "deferred", "unscorable", "error")
 _BEFORE_TRAITS = ("id", "item", "version", "sha256", "decision", "reason", "alert")
 _AFTER_TRAITS = ("confidence", "views", "runtime", "progression", "read_behind", "detail")
+
+
+class Decision(StrEnum):
+    SCORED = "scored"
+    DEFERRED = "deferred"  # a rater must score it
+    UNSCORABLE = "unscorable"
+    ERROR = "error"
+
+
+class Reason(StrEnum):
+    """Why a response was not scored. Each reason belongs to one decision."""
+
+    decision: Decision
+
+    def __new__(cls, value: str, decision: Decision = Decision.ERROR) -> Self:
+        member = str.__new__(cls, value)
+        member._value_, member.decision = value, decision
+        return member
+
+    NONE = "", Decision.SCORED
+
+    LOW_CONFIDENCE = "low_confidence", Decision.DEFERRED
+    UNFAMILIAR = "unfamiliar", Decision.DEFERRED
+    NEARLY_BLANK = "nearly_blank", Decision.DEFERRED
+    TOO_LONG = "too_long", Decision.DEFERRED
+    ALERT = "alert", Decision.DEFERRED
+
+    BLANK = "blank", Decision.UNSCORABLE
+
+    UNREADABLE = "unreadable", Decision.ERROR
+    MISSING_FILE = "missing_file", Decision.ERROR
+    TOO_LARGE = "too_large", Decision.ERROR
+    NO_CONTENT = "no_content", Decision.ERROR
+    WRONG_KIND = "wrong_kind", Decision.ERROR
+    UNKNOWN_ITEM = "unknown_item", Decision.ERROR
+    NOT_LIVE = "not_live", Decision.ERROR
+    MODEL_UNAVAILABLE = "model_unavailable", Decision.ERROR
+    FORBIDDEN = "forbidden", Decision.ERROR
+    UNAVAILABLE = "unavailable", Decision.ERROR
+    INTERNAL = "internal", Decision.ERROR
+    CRASHED = "crashed", Decision.ERROR
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        """A newer service may give a reason that this release does not list. A client passes it on as it is."""
+        member = str.__new__(cls, value)
+        member._name_, member._value_, member.decision = str(value).upper(), str(value), Decision.ERROR
+        return member
 
 
 @dataclass(frozen=True)
@@ -26,25 +72,25 @@ class Response:
             raise ValueError("a Response has an image or a text, not both")
         if not isinstance(self.image, bytes | None) or not isinstance(self.text, str | None):
             raise TypeError("a Response's image is the file's bytes, and its text is a str")
-        if self.text is not None:  # half an emoji, as browsers leave when they cut a string, has no UTF-8 form
-            object.__setattr__(self, "text", self.text.encode(errors="replace").decode())
+        if self.text is not None:
+            object.__setattr__(self, "text", encodable(self.text))
 
 
-@dataclass
+@dataclass(frozen=True)
 class TraitResult:
     level: str | None  # None unless the response was scored
     suggested: str
     probabilities: dict[str, float]
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Result:
     id: str
     item: str
     version: int | None = None
     sha256: str = ""
-    decision: str = "error"
-    reason: str = ""
+    decision: Decision
+    reason: Reason
     detail: str = ""
     alert: bool = False
     traits: dict[str, TraitResult] = field(default_factory=dict)
@@ -57,6 +103,7 @@ class Result:
     def row(self) -> dict[str, Any]:
         """This result by the columns of the scores file."""
         row = {name: None if (value := getattr(self, name)) == "" else value for name in _BEFORE_TRAITS + _AFTER_TRAITS}
+        row |= {"decision": self.decision.value, "reason": self.reason.value or None}
         for name, trait in self.traits.items():
             row |= {name: trait.level, f"{name}_suggested": trait.suggested}
             row |= {f"{name}_p_{level}": p for level, p in trait.probabilities.items()}
@@ -72,6 +119,12 @@ class ItemInfo:
     version: int
     levels: dict[str, list[str]]
     columns: dict[str, str]  # what the item's tables call `id`, and `image` or `text`
+    read_behind: float  # the share of responses that is marked for raters to score as well
+
+
+def encodable(text: str) -> str:
+    """Half an emoji, as browsers leave when they cut a string, has no UTF-8 form. It becomes a question mark."""
+    return text.encode(errors="replace").decode()
 
 
 def score_columns(levels: Mapping[str, Sequence[str]]) -> list[str]:

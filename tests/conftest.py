@@ -12,7 +12,7 @@ from hypothesis import settings
 from helpers import EASY_GATES, held_back
 from servers import Minio, ray_head
 from suremark import Scorer, Store, load_item
-from suremark_training import synthetic_items
+from suremark_training.data import synthetic_items
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

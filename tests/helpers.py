@@ -11,7 +11,7 @@ import pytest
 import trustme
 import yaml
 
-from suremark import Response, Store, storage
+from suremark import Response, Store, files
 
 ROOT = Path(__file__).parents[1]
 EASY_GATES = "gates={qwk: -1, smd: 9, min_cases: 2, min_rare: 1}"
@@ -19,7 +19,7 @@ BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; do
 
 
 def suremark(*arguments, **options):
-    command = [sys.executable, "-m", "suremark", *map(str, arguments)]
+    command = [sys.executable, "-m", "suremark_cli", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
 
 
@@ -87,7 +87,7 @@ def held_back(item_file, item):
 def upload(folder, prefix):
     for path in folder.rglob("*"):
         if path.is_file():
-            storage.write(f"{prefix}/{path.relative_to(folder)}", path.read_bytes())
+            files.write(f"{prefix}/{path.relative_to(folder)}", path.read_bytes())
 
 
 def copy_of(store, folder):

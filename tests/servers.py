@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import urllib3
 
-from suremark_services.local_ray import end_session, private_environment
+from suremark_services.local.launcher import end_session, private_environment
 
 BIN = Path(sys.executable).parent
 

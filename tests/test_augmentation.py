@@ -4,19 +4,19 @@ from functools import partial
 
 import numpy as np
 import pytest
+from suremark_training.augment import augment
 
 from helpers import read_csv, write_csv
 from suremark import Store, SuremarkError
-from suremark_training import splits
-from suremark_training import trainer as trainer_module
-from suremark_training.augment import augment
+from suremark_training import fitter as trainer_module
 from suremark_training.augmentation import alp, augmenter, ease, wordnet
 from suremark_training.augmentation.meaning import guarded, pivotal
-from suremark_training.augmentation.remedy import Need, Synthetic, Unavailable
+from suremark_training.augmentation.remedy import RareLevel, Synthetic, Unavailable
 from suremark_training.augmentation.review import read_synthetic, write_synthetic
-from suremark_training.dataset import load_dataset, read_tables
+from suremark_training.data import splits
+from suremark_training.data.dataset import load_dataset, read_tables
+from suremark_training.fitting.fitter import Fitter
 from suremark_training.train import train
-from suremark_training.trainer import Trainer
 
 LOCAL = ["smote", "ease", "alp", "substitute"]
 REAL_ENCODER = "backbone=sentence-transformers/all-MiniLM-L6-v2"  # ease sifts out all that a random one labels
@@ -37,15 +37,15 @@ def require(method):
 
 
 def loaded(item):
-    trainer = Trainer(item)
-    return trainer, load_dataset(item, read_tables(item), trainer.screen)[0]
+    fitter = Fitter(item)
+    return fitter, load_dataset(item, read_tables(item), fitter.screen)[0]
 
 
 @pytest.fixture
 def need(text_item):
     labels = np.array([1] * len(RARE) + [0] * 60)
     texts = RARE + [f"plain answer {k}" for k in range(60)]
-    return Need(text_item(), "melting", 1, [f"r{k}" for k in range(len(texts))], texts, labels, embed=None)
+    return RareLevel(text_item(), "melting", 1, [f"r{k}" for k in range(len(texts))], texts, labels, embed=None)
 
 
 def test_pivotal_words_are_recognised():
@@ -125,8 +125,8 @@ def test_no_synthetic_row_derives_from_a_row_that_its_model_is_chosen_or_judged_
     if method == "file":
         augment(text_item(), "smote", str(tmp_path / "rows.csv"))
         settings = [f"synthetic={tmp_path / 'rows.csv'}"]
-    used, examples = [], Trainer._examples
-    monkeypatch.setattr(Trainer, "_examples", lambda self, data, rows: used.append(rows) or examples(self, data, rows))
+    used, examples = [], Fitter._examples
+    monkeypatch.setattr(Fitter, "_examples", lambda self, data, rows: used.append(rows) or examples(self, data, rows))
     item, store = text_item("training.epochs=1", f"folds={folds}", *settings), Store(tmp_path)
     manifest = train(item, store).manifest
 
@@ -138,10 +138,10 @@ def test_no_synthetic_row_derives_from_a_row_that_its_model_is_chosen_or_judged_
 
 
 def test_a_synthetic_row_is_labelled_for_its_own_trait_alone(text_item, monkeypatch):
-    trainer, data = loaded(text_item("augmentation=ease", REAL_ENCODER))
+    fitter, data = loaded(text_item("augmentation=ease", REAL_ENCODER))
     seen = []
     monkeypatch.setattr(trainer_module, "fit", lambda _, examples, *rest: seen.append(examples))
-    trainer.fit(data)
+    fitter.fit(data)
     labels = seen[0].labels[len(data) :, :, 0]
     assert len(labels) and labels[:, :2].isnan().all() and labels[:, 2].isfinite().all()
 
@@ -168,7 +168,7 @@ def test_on_random_labels_no_method_reports_a_kappa_above_chance(text_item, text
 
 
 def test_auto_keeps_a_remedy_only_when_it_wins_by_more_than_noise(text_item, monkeypatch):
-    trainer, data = loaded(text_item())
+    fitter, data = loaded(text_item())
     truth, rng = data.first[:, 2], np.random.default_rng(0)
     noise = rng.normal(size=len(truth))
 
@@ -178,7 +178,7 @@ def test_auto_keeps_a_remedy_only_when_it_wins_by_more_than_noise(text_item, mon
             return np.stack([-score, score], axis=1)
 
         monkeypatch.setattr(augmenter.Augmenter, "_cross_validate", predict)
-        return trainer.augmenter(data, "auto").record
+        return fitter.augmenter(data, "auto").record
 
     assert choice(1.02)["melting"]["method"] == "weighting"
     record = choice(3)
@@ -187,11 +187,11 @@ def test_auto_keeps_a_remedy_only_when_it_wins_by_more_than_noise(text_item, mon
 
 
 def test_the_comparison_augments_only_from_outside_the_rows_that_it_scores(text_item, monkeypatch):
-    trainer, data = loaded(text_item())
+    fitter, data = loaded(text_item())
     given = []
     monkeypatch.setitem(augmenter.REMEDIES, "smote", lambda need, rng: given.append(set(need.ids)) or [])
     hands = np.arange(len(data)) % 3
-    trainer.augmenter._cross_validate(data, 2, [1], "smote", hands)
+    fitter.augmenter._cross_validate(data, 2, [1], "smote", hands)
     assert given == [set(data.ids[hands != hand]) for hand in range(3)]
 
 

@@ -17,7 +17,7 @@ from suremark.models.adapter import Adapter
 from suremark.models.backbone import load_backbone
 from suremark.models.runtime import Runtime
 from suremark.models.views import fixed_views
-from suremark_training.synthetic_items import draw_diffusion
+from suremark_training.data.synthetic_items import draw_diffusion
 
 VIT, ENCODER = "vit_tiny_patch16_224", "sentence-transformers/all-MiniLM-L6-v2"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]

@@ -11,7 +11,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from helpers import EASY_GATES, ROOT, read_csv, suremark, write_csv
-from suremark.bulk import Source, score_file
+from suremark.scoring.bulk import Source, score_file
 from suremark.v1 import scoring_pb2
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
@@ -75,7 +75,7 @@ def test_an_interrupted_score_leaves_no_file(store, tmp_path, number):
     table = write_csv(tmp_path / "in.csv", [{"id": k, "text": "the dye spreads"} for k in range(200_000)])
     arguments = ["score", table, "--item", TEXT, "--store", store.location, "--out", tmp_path / "out.csv"]
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
-    command = [sys.executable, "-m", "suremark", *arguments]
+    command = [sys.executable, "-m", "suremark_cli", *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         assert "Scoring" in process.stderr.readline()
         process.send_signal(number)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from suremark.confidence import (
-    Method,
+from suremark.scoring.confidence import (
+    Aggregation,
     accepted,
     aggregate,
     choose_level,
@@ -35,7 +35,7 @@ def test_selection_scores_match_values_worked_on_paper():
     ],
 )
 def test_the_top_eta_views_give_the_level_and_the_confidence(eta, mean, level):
-    verdict = aggregate(VIEWS, Method((3,), ((),), views=4, eta=eta))
+    verdict = aggregate(VIEWS, Aggregation((3,), ((),), views=4, eta=eta))
     assert verdict.probabilities[0] == pytest.approx(mean)
     assert (verdict.levels[0, 0], verdict.confidence[0]) == (level, pytest.approx(mean[level]))
 
@@ -46,7 +46,7 @@ def test_float_error_does_not_add_a_view():
 
 
 def test_a_response_is_as_confident_as_its_least_confident_trait():
-    verdict = aggregate(np.array([[[0.9, 0.1, 0.2, 0.2, 0.6]]]), Method((2, 3), ((), ())))
+    verdict = aggregate(np.array([[[0.9, 0.1, 0.2, 0.2, 0.6]]]), Aggregation((2, 3), ((), ())))
     assert (verdict.levels.tolist(), verdict.confidence.tolist()) == ([[0, 2]], [0.6])
 
 
@@ -69,7 +69,7 @@ def test_with_cut_points_confidence_is_in_the_level_given():
 
 
 def test_clear_responses_stop_early_and_close_ones_do_not():
-    method = Method((2,), ((),), views=20, eta=0.75, threshold=0.7, early_stopping=True)
+    method = Aggregation((2,), ((),), views=20, eta=0.75, threshold=0.7, early_stopping=True)
     clear, at_threshold, tied = ([[p, 1 - p]] * 3 for p in (0.99, 0.71, 0.505))
     assert settled(np.array([clear, at_threshold, tied]), method).tolist() == [True, False, False]
 
@@ -78,7 +78,7 @@ def test_clear_responses_stop_early_and_close_ones_do_not():
 def test_replay_gives_what_the_views_seen_give(seed, count, eta):
     rng = np.random.default_rng(seed)
     views = softmax(rng.normal(size=(6, 1, 5)) * 2 + rng.normal(size=(6, count, 5)) * 0.4, (2, 3))
-    method = Method((2, 3), ((), ()), count, eta, 0.6, early_stopping=True)
+    method = Aggregation((2, 3), ((), ()), count, eta, 0.6, early_stopping=True)
     verdicts, used = replay(views, method)
     for row, seen in enumerate(used):
         assert seen == next(n for n in method.rounds if settled(views[[row], :n], method)[0])

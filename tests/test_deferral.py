@@ -3,10 +3,10 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import binom
 
-from suremark.confidence import choose_level
-from suremark_training.calibration import calibrate, choose, choose_cuts
-from suremark_training.deferral import budget_threshold, certify
-from suremark_training.loss import Scale
+from suremark.scoring.confidence import choose_level
+from suremark_training.deferral.certified import budget_threshold, certify
+from suremark_training.fitting.calibration import calibrate, choose, choose_cuts
+from suremark_training.fitting.loss import Scale
 
 
 def tally(confidence, wrong):

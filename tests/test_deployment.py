@@ -14,7 +14,7 @@ import yaml
 from helpers import ROOT, assert_same, certificates, copy_of, needs, rendered
 from servers import BIN, answers, eventually, free_port, replicas, running
 from suremark import Client, Response
-from suremark_services.access import add_key
+from suremark_services.router.access import add_key
 
 TEXT = "dye-explanation"
 STORE = "s3://scoring/models"

@@ -15,7 +15,7 @@ from suremark.errors import ResponseError
 from suremark.inputs.drawings import FORMATS, decode, is_blank, is_nearly_blank, to_page
 from suremark.limits import MAX_IMAGE_BYTES
 from suremark.models.views import fixed_views, in_patches, random_views, render
-from suremark_training.synthetic_items import draw_diffusion
+from suremark_training.data.synthetic_items import draw_diffusion
 
 PLAIN = draw_diffusion(2, random.Random(0)).crop((0, 0, 448, 400)).convert("L").point(lambda v: 255 * (v > 200))
 

@@ -10,9 +10,9 @@ import yaml
 
 from helpers import EASY_GATES, assert_same, assert_same_rows, held_back, read_csv, republish, upload, write_csv
 from servers import eventually
-from suremark import Client, Scorer, Store, SuremarkError, storage
-from suremark.bulk import Source, score_file
-from suremark_services.background import running_service
+from suremark import Client, Scorer, Store, SuremarkError, files
+from suremark.scoring.bulk import Source, score_file
+from suremark_cli.background import running_service
 from suremark_training.jobs import cluster
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
@@ -27,7 +27,7 @@ def bucket(new_bucket, drawing_file, text_file, small_vit, small_bert):
         ("broken", text_file, {"id": "broken", "data": "gone.csv"}),
     ):
         upload(file.parent, f"{bucket}/{name}")
-        storage.write(
+        files.write(
             f"{bucket}/{name}/item.yaml",
             yaml.safe_dump(yaml.safe_load(file.read_text()) | more, sort_keys=False).encode(),
         )
@@ -51,7 +51,7 @@ def trained(first_job, bucket):
 
 
 def downloaded(location, tmp_path):
-    (tmp_path / "downloaded.csv").write_bytes(storage.read(location))
+    (tmp_path / "downloaded.csv").write_bytes(files.read(location))
     return read_csv(tmp_path / "downloaded.csv")
 
 
@@ -88,7 +88,7 @@ def test_augment_as_a_job(head, bucket, tmp_path):
 
 def test_bulk_scoring_of_drawings_gives_a_local_runs_rows(head, bucket, trained, drawing_file, tmp_path):
     rows = [*read_csv(drawing_file.with_name("test.csv")), {"id": "lost", "image": "gone.png"}]
-    storage.write(source := f"{bucket}/drawing/new.csv", write_csv(tmp_path / "in.csv", rows).read_bytes())
+    files.write(source := f"{bucket}/drawing/new.csv", write_csv(tmp_path / "in.csv", rows).read_bytes())
     log, code = head.run("score", source, "--item", DRAWING, "--store", trained.location, "--out", f"{bucket}/out.csv")
     assert code == 0 and "1 error" in log, log
     score_file(Scorer(trained), Source(source), DRAWING, str(tmp_path / "local.csv"))
@@ -98,7 +98,7 @@ def test_bulk_scoring_of_drawings_gives_a_local_runs_rows(head, bucket, trained,
 def test_a_worker_killed_during_bulk_scoring_loses_and_doubles_no_row(head, bucket, trained, text_file, tmp_path):
     texts = [row["text"] for row in read_csv(text_file.with_name("train.csv"))]
     table = write_csv(tmp_path / "in.csv", [{"id": f"{k:05}", "text": texts[k % 300]} for k in range(15_000)])
-    storage.write(source := f"{bucket}/many.csv", table.read_bytes())
+    files.write(source := f"{bucket}/many.csv", table.read_bytes())
 
     def busy_scorer():
         for process in psutil.Process(head.process.pid).children(recursive=True):

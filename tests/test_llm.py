@@ -13,7 +13,7 @@ import pytest
 from servers import answers, eventually, free_port
 from suremark import SuremarkError
 from suremark_training.augmentation import llm as remedy
-from suremark_training.augmentation.remedy import Need
+from suremark_training.augmentation.remedy import RareLevel
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -23,7 +23,9 @@ def need(text_item):
     def need(url, common=70, model="m", timeout=0.5, rare=("The dye melts in the cup.", "Heat melts the red dye.")):
         item = text_item(f"llm={{url: '{url}', model: '{model}', timeout: {timeout}, retries: 1}}")
         texts = [*rare, *["It spreads."] * common]
-        return Need(item, "melting", 1, list(map(str, range(len(texts)))), texts, np.array([1, 1] + [0] * common), None)
+        return RareLevel(
+            item, "melting", 1, list(map(str, range(len(texts)))), texts, np.array([1, 1] + [0] * common), None
+        )
 
     return need
 

@@ -9,11 +9,11 @@ import torch
 
 from helpers import assert_same, held_back, probabilities
 from suremark import Scorer, SuremarkError
-from suremark.confidence import softmax
-from suremark.export import export
 from suremark.models import ngrams, onnx
 from suremark.models.backbone import plain_features
 from suremark.models.runtime import Runtime
+from suremark.scoring.confidence import softmax
+from suremark.scoring.export import export
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

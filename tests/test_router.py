@@ -17,12 +17,13 @@ from hypothesis import strategies as st
 
 from helpers import certificates, copy_of, republish, suremark
 from servers import eventually, free_port
-from suremark import Client, Response, SuremarkError, wire
+from suremark import Client, Response, SuremarkError
+from suremark.api import wire
 from suremark.v1 import scoring_pb2 as pb
 from suremark.v1.scoring_pb2_grpc import ScoringServicer, ScoringStub, add_ScoringServicer_to_server
-from suremark_services.access import add_key
-from suremark_services.background import running_service
-from suremark_services.lanes import BULK, Bounds, Lane
+from suremark_cli.background import running_service
+from suremark_services.router.access import add_key
+from suremark_services.router.lanes import BULK, Bounds, Lane
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
 Code = grpc.StatusCode

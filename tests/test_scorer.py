@@ -9,11 +9,11 @@ from PIL import Image
 
 from helpers import assert_same, copy_of, encoded, held_back
 from suremark import Response, Scorer, Store, SuremarkError
-from suremark.alerts import needs_a_reader
-from suremark.confidence import replay, softmax
-from suremark.intake import in_read_behind
 from suremark.models.backbone import plain_features
 from suremark.models.runtime import Runtime
+from suremark.scoring.confidence import replay, softmax
+from suremark.scoring.intake import in_read_behind
+from suremark.screens.alerts import needs_a_reader
 from suremark_training.train import train
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"

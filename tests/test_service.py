@@ -16,12 +16,13 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from helpers import assert_same, assert_same_rows, copy_of, held_back, read_csv, republish, suremark
 from servers import eventually
-from suremark import Client, Response, SuremarkError, wire
+from suremark import Client, Response, SuremarkError
+from suremark.api import wire
 from suremark.limits import MAX_IMAGE_BYTES
-from suremark.manifest import WEIGHTS
+from suremark.store.manifest import WEIGHTS
 from suremark.v1 import scoring_pb2 as pb
 from suremark.v1.scoring_pb2_grpc import ScoringStub
-from suremark_services.background import running_service
+from suremark_cli.background import running_service
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from suremark_training.splits import assign, link, parts
+from suremark_training.data.splits import assign, link, parts
 
 
 def example(seed, rows=200):

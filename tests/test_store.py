@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from suremark import Response, Scorer, Store, SuremarkError, storage
+from suremark import Response, Scorer, Store, SuremarkError, files
 from suremark.errors import Taken
-from suremark.manifest import WEIGHTS
 from suremark.models.runtime import Runtime
+from suremark.store.manifest import WEIGHTS
 
 ITEM = "dye-drawing"
 
@@ -66,8 +66,8 @@ def test_of_two_promotions_that_saw_the_same_live_version_one_is_refused(empty, 
     for _ in range(3):
         publish()
     empty.promote(ITEM, 1)
-    both_have_looked, create = threading.Barrier(2), storage.create
-    monkeypatch.setattr(storage, "create", lambda *args: (both_have_looked.wait(10), create(*args)))
+    both_have_looked, create = threading.Barrier(2), files.create
+    monkeypatch.setattr(files, "create", lambda *args: (both_have_looked.wait(10), create(*args)))
     with ThreadPoolExecutor(2) as pool:
         errors = {version: pool.submit(empty.promote, ITEM, version) for version in (2, 3)}
     (winner,) = [version for version, future in errors.items() if future.exception() is None]
@@ -77,8 +77,8 @@ def test_of_two_promotions_that_saw_the_same_live_version_one_is_refused(empty, 
 
 KILLED_AT_A_WRITE = """
 import os, sys
-from suremark import Store, storage
-source, writes, writing = Store(sys.argv[1]), iter(range(int(sys.argv[3]))), storage.writing
+from suremark import Store, files
+source, writes, writing = Store(sys.argv[1]), iter(range(int(sys.argv[3]))), files.writing
 
 def create(location, data):
     with writing(location, replace=False) as file:
@@ -112,11 +112,11 @@ def test_versions_stored_in_format_1_give_their_recorded_scores():
 
 
 def test_damage_and_newer_formats_are_refused(empty, publish):
-    storage.write(empty.file_location(publish(), WEIGHTS), b"x")
+    files.write(empty.file_location(publish(), WEIGHTS), b"x")
     with pytest.raises(SuremarkError, match="fails its checksum"):
         empty.promote(ITEM, 1)
     with pytest.raises(SuremarkError, match="newer Suremark"):
         empty.manifest(ITEM, publish(format=99).version)
-    storage.write(f"{empty.location}/{ITEM}/versions/1.json", b"{")
+    files.write(f"{empty.location}/{ITEM}/versions/1.json", b"{")
     with pytest.raises(SuremarkError, match="damaged"):
         empty.manifest(ITEM, 1)

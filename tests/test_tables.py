@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from suremark import SuremarkError
+from suremark.files.outputs import check_output, unquote, write_table
 from suremark.inputs.tables import read_table
 from suremark.names import level_key
-from suremark.outputs import check_output, unquote, write_table
 
 WANTED = {"id": ["id"], "text": ["text"]}
 ROWS = [["007", "None"], ["2", "NA"], ["3", 'It\'s "hot", so;\nit\tspreads'], ["4", ""]]

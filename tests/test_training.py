@@ -8,12 +8,12 @@ import torch
 
 from helpers import copy_of, held_back, read_csv, write_csv
 from suremark import Response, Scorer, Store, SuremarkError
-from suremark.manifest import WEIGHTS
-from suremark_training import splits
-from suremark_training.dataset import load_dataset, read_tables
-from suremark_training.loss import RubricLoss, Scale
+from suremark.store.manifest import WEIGHTS
+from suremark_training.data import splits
+from suremark_training.data.dataset import load_dataset, read_tables
+from suremark_training.fitting.fitter import Fitter
+from suremark_training.fitting.loss import RubricLoss, Scale
 from suremark_training.train import split, train
-from suremark_training.trainer import Trainer
 
 TEXT = "dye-explanation"
 
@@ -51,14 +51,14 @@ def test_the_store_holds_no_response_and_no_id(store, rows):
 
 def test_the_labels_that_judge_and_certify_choose_nothing_else(text_item):
     item = text_item("augmentation=smote")
-    trainer = Trainer(item)
-    data, _ = load_dataset(item, read_tables(item), trainer.screen)
+    fitter = Fitter(item)
+    data, _ = load_dataset(item, read_tables(item), fitter.screen)
     (part,) = splits.parts(split(item, data))
 
     def outcome(flipped):
         labels = data.labels.copy()
         labels[flipped] = 1 - labels[flipped]
-        found = trainer.run(replace(data, labels=labels), [part])
+        found = fitter.run(replace(data, labels=labels), [part])
         assert found.held_out[0].rows[found.held_out[0].judged].tolist() == part.judge.tolist()
         tensors = found.adapter.tensors() | found.familiarity.tensors()
         return {name: t.tolist() for name, t in tensors.items()}, found.choices.cuts, found.held_out[0].views.tolist()
@@ -71,8 +71,8 @@ def test_the_labels_that_judge_and_certify_choose_nothing_else(text_item):
 def test_a_small_item_is_judged_out_of_fold_on_every_row_and_refitted_on_all(
     text_item, text_file, tmp_path, monkeypatch
 ):
-    sizes, fit = [], Trainer.fit
-    monkeypatch.setattr(Trainer, "fit", lambda self, data, stage: sizes.append(len(data)) or fit(self, data, stage))
+    sizes, fit = [], Fitter.fit
+    monkeypatch.setattr(Fitter, "fit", lambda self, data, stage: sizes.append(len(data)) or fit(self, data, stage))
     item = text_item("training.epochs=1").model_copy(update={"folds": None})
     manifest = train(item, Store(tmp_path)).manifest
     assert manifest.validation["out_of_fold"] and manifest.validation["responses"] == 300

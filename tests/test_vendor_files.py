@@ -8,10 +8,10 @@ import pytest
 
 from helpers import read_csv, suremark, write_csv
 from suremark import Store, SuremarkError, load_item
-from suremark.bulk import Source, score_file
-from suremark.manifest import WEIGHTS
-from suremark_training.check import check
-from suremark_training.draft import draft_item
+from suremark.scoring.bulk import Source, score_file
+from suremark.store.manifest import WEIGHTS
+from suremark_training.data.check import check
+from suremark_training.data.draft import draft_item
 from suremark_training.train import train
 from suremark_training.validation.evaluation import evaluate
 

@@ -25,6 +25,8 @@ spec:
               max_replicas: {{ $scorer.maxReplicas }}
               target_ongoing_requests: 2
       {{- end }}
+  serveService: # headless, so that the router learns the address of each pod, and calls them in turn
+    spec: {type: ClusterIP, clusterIP: None}
   rayClusterConfig:
     enableInTreeAutoscaling: true
     autoscalerOptions:

@@ -1,4 +1,4 @@
-"""The scorers, as Ray Serve applications: one for drawings and one for text."""
+"""The scorers, as Ray Serve applications: one for each kind of response."""
 
 import asyncio
 import hmac
@@ -12,40 +12,40 @@ import grpc
 from ray import serve
 from ray.serve.grpc_util import RayServegRPCContext
 
-from suremark import wire
+from suremark.api import wire
 from suremark.errors import ResponseError, SuremarkError
-from suremark.intake import failed
-from suremark.results import Response, Result
+from suremark.kinds import KINDS, Kind
+from suremark.results import Reason, Response, Result
+from suremark.scoring.intake import Intake
 from suremark.store import Store
 from suremark.v1 import scoring_pb2 as pb
-from suremark_services.lanes import EXPRESS
 from suremark_services.logs import where
-from suremark_services.scorers import LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE
+from suremark_services.protocol import EXPRESS, LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE
 
 if TYPE_CHECKING:
-    from suremark.scorer import Prepared
+    from suremark.scoring.scorer import Prepared
 
 # A dynamic batch closes at about this many tokens: 64 drawings, or a few thousand short texts.
 BATCH_TOKENS = 2**17
-TOKENS_PER_DRAWING = 2_048
-INTERNAL = ResponseError("internal", "the scorer failed on this response; its log says where")
+INTERNAL = ResponseError(Reason.INTERNAL, "the scorer failed on this response; its log says where")
 
 log = logging.getLogger("ray.serve")
 T = TypeVar("T")
 
 
 def _tokens(chunks: "list[Prepared]") -> int:
-    """Serve refuses a single request that is larger than a batch, so a chunk counts as one at most."""
-    inputs = ([entry.input for entry in chunk.waiting] for chunk in chunks)
-    sizes = (sum(len(x.tokens) if hasattr(x, "tokens") else TOKENS_PER_DRAWING for x in chunk) for chunk in inputs)
-    return sum(min(max(size, 1), BATCH_TOKENS) for size in sizes)
+    """The size of a batch. Serve refuses one request that is larger than a batch, so none counts for more than that."""
+    from suremark.scoring.scorer import tokens
+
+    return sum(min(max(tokens(chunk), 1), BATCH_TOKENS) for chunk in chunks)
 
 
 # No waiting: an idle replica starts at once, and a batch is whatever arrived while it was busy.
 _batched = serve.batch(max_batch_size=BATCH_TOKENS, batch_wait_timeout_s=0, batch_size_fn=_tokens)
 
 
-async def _in_passing_thread(work: Callable[..., T], *arguments: Any) -> T:
+async def _in_own_thread(work: Callable[..., T], *arguments: Any) -> T:
+    """Run `work` in a thread that ends with it. See Replica for why threads are not kept."""
     thread = ThreadPoolExecutor(1)
     result = thread.submit(work, *arguments)
     thread.shutdown(wait=False)
@@ -62,7 +62,7 @@ class Replica:
     def __init__(self, kind: str, store: str, threads: int | None) -> None:
         import torch
 
-        from suremark.scorer import Scorer
+        from suremark.scoring.scorer import Scorer
 
         if threads:
             torch.set_num_threads(threads)
@@ -71,7 +71,7 @@ class Replica:
             raise SuremarkError(f"The scorers need the secret that the router sends. Set {SECRET_VARIABLE}.")
         self._thread, self._in_use = ThreadPoolExecutor(1), asyncio.Lock()
         self._scorer = Scorer(Store(store))
-        self._problems = self._thread.submit(self._warm, kind).result()
+        self._problems = self._thread.submit(self._warm, KINDS[kind]).result()
 
     def problems(self) -> list[str]:
         """Why this replica cannot score, where its kind has live items and not one of them loads."""
@@ -89,11 +89,11 @@ class Replica:
         if not chunk:  # the router's probe
             return pb.ScoreBatchResponse()
         try:
-            prepared = await _in_passing_thread(self._scorer.prepare, chunk)
+            prepared = await _in_own_thread(self._scorer.prepare, chunk)
             results = await (self._express if headers.get(LANE_HEADER) == EXPRESS else self._bulk)(prepared)
         except Exception:  # Serve would log the message and send it on, and it may quote a response
             results = None
-        results = results or await _in_passing_thread(self._bisect, chunk)
+        results = results or await _in_own_thread(self._bisect, chunk)
         return pb.ScoreBatchResponse(results=map(wire.encode_result, results))
 
     @_batched
@@ -107,7 +107,7 @@ class Replica:
     async def _finish(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
         try:
             if self._in_use.locked():
-                return [*await _in_passing_thread(self._scorer.finish, chunks)]
+                return [*await _in_own_thread(self._scorer.finish, chunks)]
             async with self._in_use:
                 return [*await asyncio.wrap_future(self._thread.submit(self._scorer.finish, chunks))]
         except Exception:
@@ -122,13 +122,13 @@ class Replica:
                 half = len(responses) // 2
                 return self._bisect(responses[:half]) + self._bisect(responses[half:])
             log.error("Scoring failed: %s", where(error))
-            return [failed(responses[0], None, INTERNAL)]
+            return [Intake.of(responses[0], None).failed(INTERNAL)]
 
-    def _warm(self, kind: str) -> list[str]:
+    def _warm(self, kind: Kind) -> list[str]:
         store, loaded, problems = self._scorer.store, 0, []
         for item in store.items():
             try:
-                if store.live(item) and store.manifest(item).item.kind == kind:
+                if store.live(item) and store.manifest(item).item.response_kind is kind:
                     self._scorer.load(item)
                     loaded += 1
             except SuremarkError as error:

@@ -1,31 +1,27 @@
 """Turn an image file into the page that the model sees. Training, local scoring and the service all use this."""
 
+import hashlib
 import io
 import math
 import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageChops, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from suremark.errors import ResponseError
 from suremark.limits import MAX_IMAGE_PIXELS, check_image_bytes
+from suremark.results import Reason
 
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "GIF", "BMP", "HEIF")
 WHITE = (255, 255, 255)
 LIGHT_PAPER = 160  # paper at least this bright in every channel is taken to be white
-FLAT = 2  # of 255: the most that rounding can vary an untouched canvas
-CLEAR_INK = 48  # of 255: a mark that differs this much from the paper is not faint
-LEAST_INK = 0.002  # of the page: with fewer clear marks than this, it is nearly blank
 FAINTEST_INK = 12  # of 255: nothing that differs more from the paper is trimmed away
 WIDE = 2  # a canvas with a longer aspect than this has its empty ends trimmed
-MOST_AVERAGED = 2.75  # pixels across; a line one pixel wide is still clear after this
+MOST_AVERAGED = 2.75  # shrinking averages at most this many pixels across, so a line one pixel wide stays clear
 
-with suppress(ImportError):  # it is a requirement, but benchmarks/gpu.py also runs on a bare PyTorch image
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 # The pixel limit below is stricter than the one that Pillow warns about.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL")  # about damaged metadata, which they can quote
@@ -36,39 +32,46 @@ class Page:
     pixels: np.ndarray  # uint8, (size, size, 3): the whole drawing, centred on its own paper
     paper: np.ndarray  # uint8, (3,)
 
+    text = ""
+    length = 1  # all pages are of one size
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(self.pixels.tobytes()).hexdigest()
+
 
 def decode(data: bytes) -> Image.Image:
     """The image upright and at full resolution, as RGB or RGBA. The format is told by content."""
     check_image_bytes(len(data))
-    too_large = ResponseError("too_large", f"the image has more than {MAX_IMAGE_PIXELS // 10**6} megapixels")
+    too_large = ResponseError(Reason.TOO_LARGE, f"the image has more than {MAX_IMAGE_PIXELS // 10**6} megapixels")
     try:
         file = Image.open(io.BytesIO(data), formats=FORMATS)
         if file.width * file.height > MAX_IMAGE_PIXELS:
             raise too_large
         # A phone's MPO file is one JPEG with previews or depth maps attached.
         if getattr(file, "is_animated", False) and file.format != "MPO":
-            raise ResponseError("unreadable", "the image has several pages or frames; send one")
+            raise ResponseError(Reason.UNREADABLE, "the image has several pages or frames; send one")
         return _eight_bit(ImageOps.exif_transpose(file))
     except ResponseError:
         raise
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise ResponseError("unreadable", _what_it_is(data)) from None
+        raise ResponseError(Reason.UNREADABLE, _what_it_is(data)) from None
     except Exception:  # Pillow's decoders raise many types, and their messages can quote the file
-        raise ResponseError("unreadable", "the image file is damaged or cut off") from None
+        raise ResponseError(Reason.UNREADABLE, "the image file is damaged or cut off") from None
 
 
 def to_page(image: Image.Image, size: int, trim: bool = True) -> Page:
     """Fit the whole drawing on a square page without stretching it, and whiten off-white paper."""
-    image = _on_white(image)
+    image = on_white(image)
     if trim and max(image.size) > WIDE * min(image.size):
         image = _trimmed(image)
     ratio = size / max(image.size)
     width, height = (max(1, round(side * ratio)) for side in image.size)
     block = math.ceil(1 / (ratio * MOST_AVERAGED))
     box = (0, 0, image.width / block, image.height / block)
-    small = np.asarray(_inkiest(image, block).resize((width, height), Image.Resampling.BILINEAR, box))
+    small = np.asarray(_shrunk_keeping_ink(image, block).resize((width, height), Image.Resampling.BILINEAR, box))
     paper = _paper(small[::4, ::4])
     if LIGHT_PAPER <= paper.min() < 255:
         small = np.minimum(small * (255 / paper) + 0.5, 255).astype(np.uint8)
@@ -79,30 +82,8 @@ def to_page(image: Image.Image, size: int, trim: bool = True) -> Page:
     return Page(pixels, paper)
 
 
-def is_blank(image: Image.Image, starter: Image.Image | None = None) -> bool:
-    """Whether not one pixel, at full resolution, differs from an empty canvas or from the starter image."""
-    shown = _on_white(image)
-    if starter is not None and starter.size == image.size:
-        change = ImageChops.difference(shown, _on_white(starter))
-        if all(high <= FLAT for _, high in _ranges(change)):
-            return True
-    # White ink on a transparent canvas shows only in alpha; a dark or coloured field may be a failed capture.
-    alpha = _ranges(image)[3:] if image.mode == "RGBA" else []
-    colours = _ranges(shown)
-    darkest = [low for low, _ in colours]
-    paper_like = min(darkest) >= LIGHT_PAPER and max(darkest) - min(darkest) < CLEAR_INK
-    return paper_like and all(high - low <= FLAT for low, high in colours + alpha)
-
-
-def is_nearly_blank(page: Page, starter: Page | None = None) -> bool:
-    """Whether the model would see too few clear marks, beyond the starter image's own."""
-    pixels = page.pixels.astype(np.int16)
-    grounds = [page.paper] if starter is None else [page.paper, starter.pixels]
-    return any((np.abs(pixels - ground) >= CLEAR_INK).any(axis=2).mean() < LEAST_INK for ground in grounds)
-
-
 def _paper(sample: np.ndarray) -> np.ndarray:
-    """Not the median: a drawing may colour in most of its page."""
+    """The paper's colour. It is a high percentile and not the median, since a drawing may colour in most of a page."""
     return np.percentile(sample.reshape(-1, 3), 90, axis=0, method="nearest")
 
 
@@ -110,7 +91,7 @@ def _sample(image: Image.Image) -> np.ndarray:
     return np.asarray(image.resize((64, 64), Image.Resampling.NEAREST))
 
 
-def _inkiest(image: Image.Image, block: int) -> Image.Image:
+def _shrunk_keeping_ink(image: Image.Image, block: int) -> Image.Image:
     """One pixel for each square block: its darkest, or on dark paper its lightest. A mean would lose a thin line."""
     if block == 1:
         return image
@@ -148,17 +129,13 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16"):  # convert() would clip these to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
-        raise ResponseError("unreadable", "the image has 32-bit samples, whose range is unknown; save it as 8-bit")
+        raise ResponseError(Reason.UNREADABLE, "the image has 32-bit samples, whose range is unknown; save it as 8-bit")
     return image.convert("RGBA" if image.has_transparency_data else "RGB")
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def on_white(image: Image.Image) -> Image.Image:
     if image.mode == "RGB":
         return image
     canvas = Image.new("RGB", image.size, WHITE)
     canvas.paste(image, mask=image)
     return canvas
-
-
-def _ranges(image: Image.Image) -> list[tuple[int, int]]:
-    return list(image.getextrema())  # type: ignore[arg-type]  # several bands give a pair each

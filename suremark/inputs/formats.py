@@ -12,9 +12,10 @@ from itertools import chain, islice
 from pathlib import PurePath
 from typing import Any, BinaryIO, TextIO
 
-from suremark import storage
+from suremark import files
 from suremark.errors import SuremarkError
 from suremark.names import column_key
+from suremark.results import encodable
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 20  # rows; titles and notes may stand above the header
@@ -29,7 +30,7 @@ Fit = Callable[[Sequence[Sequence[str]]], int]
 
 @contextmanager
 def read_lines(location: str, encoding: str, fit: Fit) -> Iterator[Lines]:
-    with storage.reading(location) as file:
+    with files.reading(location) as file:
         try:
             match PurePath(location).suffix.lower():
                 case ".csv" | ".tsv" | ".txt":
@@ -37,9 +38,9 @@ def read_lines(location: str, encoding: str, fit: Fit) -> Iterator[Lines]:
                 case ".jsonl" | ".ndjson":
                     yield _json_lines(_decoded(file, encoding), location)
                 case ".xlsx":
-                    yield _whole(_sheet(file), f"{location} is not an xlsx workbook, or is damaged. Save it again.")
+                    yield _unless_damaged(_sheet(file), location, "an xlsx workbook")
                 case ".parquet":
-                    yield _whole(_parquet(file), f"{location} is not a Parquet file, or is damaged. Write it again.")
+                    yield _unless_damaged(_parquet(file), location, "a Parquet file")
                 case _:
                     raise SuremarkError(f"{location} is not a table. Use .csv, .tsv, .xlsx, .jsonl or .parquet.")
         except UnicodeError:
@@ -59,15 +60,20 @@ def _decoded(file: BinaryIO, encoding: str) -> TextIO:
 def _separated(text: TextIO, location: str, fit: Fit) -> Lines:
     top, number = list(islice(text, HEADER_WITHIN)), 0
     try:
-        separator = max(SEPARATORS, key=lambda s: fit(list(csv.reader(top, delimiter=s, skipinitialspace=True))))
-        spaced = all(f"{separator} " in line for line in top if separator in line)  # typed as in: 1, "It melts"
-        rows = csv.reader(chain(top, text), delimiter=separator, skipinitialspace=spaced, strict=True)
+        dialects = (_dialect(top, separator) for separator in SEPARATORS)
+        dialect = max(dialects, key=lambda options: fit(list(csv.reader(top, **options))))
+        rows = csv.reader(chain(top, text), strict=True, **dialect)
         for number, row in enumerate(rows, 1):
             yield number, row
     except csv.Error:
         raise SuremarkError(
             f'{location}, row {number + 1} has a stray or unclosed quote. Inside a quoted value, write " as "".'
         ) from None
+
+
+def _dialect(top: Sequence[str], separator: str) -> dict[str, Any]:
+    spaced = all(f"{separator} " in line for line in top if separator in line)  # typed as in: 1, "It melts"
+    return {"delimiter": separator, "skipinitialspace": spaced}
 
 
 def _json_lines(text: TextIO, location: str) -> Lines:
@@ -83,15 +89,15 @@ def _json_lines(text: TextIO, location: str) -> Lines:
     header = list(dict.fromkeys(key for _, record in records() for key in record))  # any line may omit a key
     yield 0, header
     for number, record in records():
-        yield number, [_text(record.get(key)) for key in header]
+        yield number, [encodable(_text(record.get(key))) for key in header]
 
 
-def _whole(lines: Lines, otherwise: str) -> Lines:
+def _unless_damaged(lines: Lines, location: str, expected: str) -> Lines:
     """These libraries raise many types of error for a damaged file, and their messages can quote it."""
     try:
         yield from lines
     except Exception:
-        raise SuremarkError(otherwise) from None
+        raise SuremarkError(f"{location} is not {expected}, or is damaged. Save it again.") from None
 
 
 def _sheet(file: BinaryIO) -> Lines:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import PurePath, PureWindowsPath
 
-from suremark import storage
+from suremark import files
 from suremark.errors import Missing, ResponseError, SuremarkError, Unreachable
 from suremark.inputs.tables import Row, Wanted, read_table
 from suremark.limits import MAX_IMAGE_BYTES
+from suremark.results import Reason
 
 FETCHED_AT_ONCE = 16
 # In a folder of images, everything else gets a row, so that no response is passed over in silence.
@@ -17,21 +18,20 @@ NOT_RESPONSES = {".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".parquet", ".yaml",
 
 
 class Ids:
-    """Finds the ids of one table that are empty or used twice."""
+    """Finds the ids that are empty or used twice, in one table or across several."""
 
     def __init__(self) -> None:
-        self._first_rows: dict[str, int] = {}
+        self._first_uses: dict[str, tuple[str, int]] = {}
 
-    def problems(self, row: Row) -> list[str]:
-        name = row.cells["id"].strip()
+    def problems(self, row: Row, name: str) -> list[str]:
         if not name:
             return [f"{row.place}: the id is empty. Give each response its own."]
-        first = self._first_rows.setdefault(name, row.number)
-        return (
-            []
-            if first == row.number
-            else [f"{row.place}: the id is the same as in row {first}. Keep one, or rename it."]
-        )
+        if name not in self._first_uses:
+            self._first_uses[name] = row.table, row.number
+            return []
+        table, number = self._first_uses[name]
+        first = f"row {number}" if table == row.table else f"{table}, row {number}"
+        return [f"{row.place}: the id is the same as in {first}. Keep one, or rename it."]
 
 
 def wanted(columns: Mapping[str, str]) -> Wanted:
@@ -41,7 +41,7 @@ def wanted(columns: Mapping[str, str]) -> Wanted:
 
 def read_rows(location: str, columns: Mapping[str, str], encoding: str = "utf-8") -> Iterator[Row]:
     """Rows with `id`, and `image` or `text`. In a folder, an id is the file's path there without its extension."""
-    if not storage.is_folder(location):
+    if not files.is_folder(location):
         return read_table(location, wanted(columns), encoding=encoding)
     if "image" not in columns:
         raise SuremarkError(f"{location} is a folder, but this item scores text. Give a table.")
@@ -54,16 +54,16 @@ def read_rows(location: str, columns: Mapping[str, str], encoding: str = "utf-8"
 def read_image(row: Row, most: int = MAX_IMAGE_BYTES + 1) -> bytes:
     name = row.cells["image"].strip().replace("\\", "/")
     if not name:
-        raise ResponseError("missing_file", "the row names no image file")
+        raise ResponseError(Reason.MISSING_FILE, "the row names no image file")
     try:
-        return storage.read(storage.beside(row.table, name), most)
+        return files.read(files.beside(row.table, name), most)
     except Missing:
         why = "that drive is not on this machine, so make it" if PureWindowsPath(name).drive else "paths are"
-        raise ResponseError("missing_file", f"there is no file {name}; {why} relative to the table") from None
+        raise ResponseError(Reason.MISSING_FILE, f"there is no file {name}; {why} relative to the table") from None
     except Unreachable:  # no fault of this response, and it would fail every other one too
         raise
     except (SuremarkError, ValueError) as error:
-        raise ResponseError("unreadable", str(error)) from None
+        raise ResponseError(Reason.UNREADABLE, str(error)) from None
 
 
 def with_images(
@@ -80,7 +80,7 @@ def with_images(
     ahead: deque[Future[tuple[Row, bytes | None, ResponseError | None]]] = deque()
     with ThreadPoolExecutor(FETCHED_AT_ONCE) as pool:
         for row in rows:
-            if "image" not in row.cells:  # then no row of the table has
+            if "image" not in row.cells:  # a table of texts has nothing to fetch
                 yield row, None, None
                 continue
             ahead.append(pool.submit(fetch, row))
@@ -90,7 +90,7 @@ def with_images(
 
 
 def _files(root: str, folder: str) -> Iterator[str]:
-    for name, is_folder in storage.listing(os.path.join(root, folder)).items():
+    for name, is_folder in files.listing(os.path.join(root, folder)).items():
         path = f"{folder}{name}"
         if is_folder:
             yield from _files(root, f"{path}/")

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from torch import Tensor
 
+from suremark.inputs import ModelInput
 from suremark.models.lora import Lora
 from suremark.models.ngrams import Bags
 from suremark.models.runtime import Runtime
@@ -19,11 +19,11 @@ class Adapter:
     head: Mapping[str, Tensor] = field(default_factory=dict)
     skip_blank: bool = True  # drawings: scoring must drop blank patches exactly when training did
 
-    def logits(self, features: Tensor, inputs: Sequence[Any]) -> Tensor:
+    def logits(self, features: Tensor, inputs: Sequence[ModelInput]) -> Tensor:
         """On the CPU and in double precision, so that the size of the batch cannot show in the result."""
         logits = features.double() @ self.head["weight"].double().T + self.head["bias"].double()
         if "ngrams" in self.head:
-            logits += Bags([passage.text for passage in inputs]).logits(self.head["ngrams"])
+            logits += Bags([x.text for x in inputs]).logits(self.head["ngrams"])
         return logits
 
     def to(self, runtime: Runtime) -> "Adapter":

@@ -1,53 +1,61 @@
-"""What scoring and fitting need from a pretrained network, for either kind of response."""
+"""What scoring and fitting need from a pretrained network, whatever its family."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from suremark.errors import SuremarkError
+from suremark.inputs import ModelInput
+from suremark.inputs.texts import Passage
 from suremark.models.adapter import Adapter
+from suremark.models.hub import Pretrained
 from suremark.models.onnx import Examples
 from suremark.models.runtime import Runtime
 
 
 class Backbone(Protocol):
-    network: Any
+    """`inputs` are of the one type of ModelInput that the family reads."""
+
+    pretrained: Pretrained
+    network: nn.Module
     runtime: Runtime
     fingerprint: str
-    width: int
+    width: int  # of a row of features
     lora_layers: list[str]
 
-    def features(self, inputs: Sequence[Any], adapters: Sequence[Adapter], views: Sequence[int]) -> Tensor: ...
+    def features(self, inputs: Sequence[Any], adapters: Sequence[Adapter], views: Sequence[int]) -> Tensor:
+        """One row for each (input, adapter, view), on the CPU."""
 
-    def training_features(self, inputs: Sequence[Any], base: Adapter) -> Tensor: ...
+    def training_features(self, inputs: Sequence[Any], base: Adapter) -> Tensor:
+        """The features of a random variation of each input, with gradients."""
 
-    def gist(self, inputs: Sequence[Any], features: Tensor) -> Tensor: ...
+    def embedding(self, inputs: Sequence[Any], features: Tensor) -> Tensor:
+        """What each input is about, for telling whether it is like the training responses."""
 
     def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:
         """The features as a function of plain tensors, with examples of those."""
 
 
-def load_backbone(kind: str, name: str, runtime: Runtime) -> Backbone:
-    """Imports only the library that this kind needs: each takes seconds."""
-    try:
-        if kind == "drawing":
-            from suremark.models.vision import DrawingBackbone, load_vit
-
-            return DrawingBackbone(load_vit(name), runtime)
-        from suremark.models.text import TextBackbone
-
-        return TextBackbone(name, runtime)
-    except SuremarkError:
-        raise
-    except Exception as error:  # the hub, timm and transformers share no type of error
-        cause = str(error).strip().partition("\n")[0]
-        raise SuremarkError(
-            f"Cannot load the backbone {name} ({cause}). Check its name and the connection to the model hub, "
-            "or name a folder that holds it."
-        ) from error
+class ImageBackbone(Backbone, Protocol):
+    size: int  # the side of the square page that it takes, in pixels
 
 
-def plain_features(backbone: Backbone, inputs: Sequence[Any], adapter: Adapter, view: int = 0) -> Tensor:
+class TextBackbone(Backbone, Protocol):
+    window: int  # the most tokens that it takes
+
+    def passages(self, texts: Sequence[str]) -> list[Passage]:
+        """Never truncated: the caller compares each length with `window`."""
+
+
+def plain_features(backbone: Backbone, inputs: Sequence[ModelInput], adapter: Adapter, view: int = 0) -> Tensor:
     """One view of each input, all under one adapter."""
     return backbone.features(inputs, [adapter] * len(inputs), [view] * len(inputs))
+
+
+def fingerprint(network: nn.Module, extra: str = "") -> str:
+    """Of the fp32 weights, whatever file held them and whatever the library calls each one."""
+    digests = sorted(
+        hashlib.sha256(weights.detach().contiguous().numpy().data).digest() for weights in network.parameters()
+    )
+    return hashlib.sha256(b"".join([*digests, extra.encode()])).hexdigest()

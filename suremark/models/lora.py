@@ -54,7 +54,7 @@ def accept_adapters(network: nn.Module, layers: Sequence[str]) -> None:
 
 @contextmanager
 def adapted(lora: Lora) -> Iterator[None]:
-    """In this thread alone."""
+    """Apply `lora` within the block. Other threads may run the same network under other adapters meanwhile."""
     token = _current.set(lora)
     try:
         yield

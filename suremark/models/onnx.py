@@ -55,10 +55,13 @@ class Session:
     def __init__(
         self, network: nn.Module, layers: Sequence[str], run: Callable[..., Tensor], examples: Examples, at: Runtime
     ) -> None:
-        self._at, self._names, self._none = at, [*examples], {}
+        self._at, self._names, self._no_update = at, [*examples], {}
         for name in layers:
             outputs, inputs = network.get_submodule(name).weight.shape  # type: ignore[misc]
-            self._none[name] = (torch.zeros(2, inputs, device=at.device), torch.zeros(outputs, 2, device=at.device))
+            self._no_update[name] = (
+                torch.zeros(2, inputs, device=at.device),
+                torch.zeros(outputs, 2, device=at.device),
+            )
         matrices = {
             f"{name}/{side}": (m, 1) for name in layers for side, m in zip("ab", self._flat(name, {}), strict=True)
         }
@@ -72,11 +75,11 @@ class Session:
 
     def __call__(self, *arguments: Any) -> Tensor:
         *inputs, lora = arguments
-        tensors = [x.contiguous() for x in inputs] + [m for name in self._none for m in self._flat(name, lora)]
+        tensors = [x.contiguous() for x in inputs] + [m for name in self._no_update for m in self._flat(name, lora)]
         binding = self._session.io_binding()
         for name, x in zip(self._names, tensors, strict=True):
-            kind = torch.empty(0, dtype=x.dtype).numpy().dtype.type
-            binding.bind_input(name, self._at.device, 0, kind, tuple(x.shape), x.data_ptr())
+            element = torch.empty(0, dtype=x.dtype).numpy().dtype.type
+            binding.bind_input(name, self._at.device, 0, element, tuple(x.shape), x.data_ptr())
         binding.bind_output("features")
         if self._at.device == "cuda":
             torch.cuda.synchronize()  # ONNX Runtime has a stream of its own
@@ -85,7 +88,7 @@ class Session:
 
     def _flat(self, name: str, lora: Lora) -> tuple[Tensor, Tensor]:
         """Both matrices with the rank first."""
-        a, b = lora.get(name, self._none[name])
+        a, b = lora.get(name, self._no_update[name])
         return a.contiguous(), b.T.contiguous()
 
 
@@ -97,7 +100,7 @@ def _open(model: Any, at: Runtime) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # it shares its cores with torch
     provider = PROVIDERS[at.device]
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, [provider], enable_fallback=0)
-    if provider not in session.get_providers():  # it takes the CPU without a word
+    if provider not in session.get_providers():  # ONNX Runtime falls back to the CPU and raises nothing
         raise SuremarkError(
             "ONNX Runtime could not start on CUDA. Check its CUDA and cuDNN libraries, or use --runtime torch."
         )

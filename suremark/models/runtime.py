@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from suremark.errors import SuremarkError
 
@@ -44,6 +44,11 @@ class Runtime:
     def tokens_per_pass(self) -> int:
         """Enough rows to fill the device, and on a CPU few enough to stay in its cache."""
         return 49_152 if self.device == "cuda" else 2_048
+
+    def cast(self, network: nn.Module) -> None:
+        """Give the weights this precision. Buffers keep theirs: in bf16, rotary frequencies would blur positions."""
+        for weights in network.parameters():
+            weights.data = weights.data.to(self.dtype)
 
     def put(self, tensor: Tensor) -> Tensor:
         """Copy to the device. Through pinned memory, the host need not wait for the GPU's earlier work."""

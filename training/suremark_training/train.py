@@ -6,23 +6,24 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 import safetensors.torch
 
-from suremark import storage
+from suremark import files
 from suremark.inputs.tables import refuse
-from suremark.items import Item
-from suremark.manifest import REPORT, SPLITS, STARTER, WEIGHTS, Manifest
+from suremark.items import Item, Policy, Recipe
 from suremark.progress import Progress, silent
-from suremark.store import Store
-from suremark_training import splits
-from suremark_training.comparison import compare_with_live
-from suremark_training.dataset import Dataset, identity, load_dataset, read_tables, scarce_levels, table_hashes
-from suremark_training.policy import choose_threshold, serve
-from suremark_training.trainer import FitElsewhere, Trainer
-from suremark_training.validation.judgement import judge
+from suremark.store import Manifest, Store
+from suremark.store.manifest import HELD_OUT, REPORT, SPLITS, STARTER, WEIGHTS, Expected, Model, TrainingRecord
+from suremark_training.data import splits
+from suremark_training.data.dataset import Dataset, load_dataset
+from suremark_training.data.tables import read_tables, scarce_levels, table_hashes
+from suremark_training.deferral.threshold import choose_threshold
+from suremark_training.fitting.fitter import FitElsewhere, FittedItem, Fitter
+from suremark_training.validation.comparison import compare_with_live
+from suremark_training.validation.held_out import HeldOut
+from suremark_training.validation.judgement import judge, level_shares
 from suremark_training.validation.report import render_report
 
 LIBRARIES = ("suremark", "torch", "timm", "peft", "transformers", "pillow")
@@ -47,69 +48,49 @@ def train(
 
     With `reuse`, the item's latest version is taken instead, if it was trained from the very same inputs.
     """
-    rows, hashes = read_tables(item), table_hashes(item)
+    rows, hashes = read_tables(item), table_hashes(item.data)
     store.check_writable()
-    item = _with_full_backbone_name(item)
-    trainer = Trainer(item, progress)
-    data, left_out = load_dataset(item, rows, trainer.screen)
-    inputs = _inputs_hash(trainer, data, hashes)
+    fitter = Fitter(item, progress)
+    data = load_dataset(item, rows, fitter.backbone)
+    inputs = _inputs_hash(fitter, data, hashes)
     known = store.versions(item.id)
     latest = store.manifest(item.id, known[-1]) if known else None
-    if reuse and latest and latest.training["inputs_sha256"] == inputs:
-        return Trained(latest, go_live(latest, store, promote))
+    if reuse and latest and latest.training.inputs_sha256 == inputs:
+        return Trained(latest, store.go_live(latest, replace=promote))
+
     assigned = split(item, data, splits.stored_splits(store, latest, data.ids) if latest else None)
-    outcome = trainer.run(data, splits.parts(assigned), fit_elsewhere)
+    fitted = fitter.run(data, splits.parts(assigned), fit_elsewhere)
+    held_out = HeldOut.of(item, fitted.model, data, fitted.predicted, splits.new_salt())
 
-    threshold, policy = choose_threshold(item, data, outcome)
-    served = serve(item, data, outcome, threshold)
-    validation: dict[str, Any] = judge(item, served.evidence) | {
-        "policy": policy,
-        "threshold": threshold,
-        "out_of_fold": len(outcome.held_out) > 1,
-        "comparison": compare_with_live(item, store, data, served, {row.id: row for row in rows}),
+    threshold, sentence = choose_threshold(item.deferral, held_out, len(data))
+    evidence = held_out.evidence(threshold)
+    figures = judge(item, item.gates, evidence)
+    contents = {
+        WEIGHTS: safetensors.torch.save(fitted.weights),
+        SPLITS: splits.splits_file(held_out.salt, data.ids, assigned),
+        HELD_OUT: held_out.to_parquet(),
+        **({STARTER: files.read(item.starter)} if item.starter else {}),
     }
-    record: dict[str, Any] = {
-        "recipe": asdict(trainer.recipe),
-        "inputs_sha256": inputs,
-        "runtime": trainer.backbone.runtime.name,
-        "epoch": trainer.recipe.epochs - outcome.epochs_before_last,
-        "splits": dict(sorted(Counter(assigned).items())),
-        "left_out": dict(left_out),
-        "augmentation": outcome.augmented.record,
-        "mean_views": float(served.views.mean()),
-    }
-    manifest = Manifest(
+    draft = Manifest(
+        version=0,
         created=datetime.now(UTC),
-        item=item,
-        backbone_fingerprint=trainer.backbone.fingerprint,
+        item=held_out.rubric,
+        model=fitted.model,
+        policy=Policy.of(item),
         threshold=threshold,
-        cuts={name: list(cuts) for name, cuts in zip(item.traits, outcome.choices.cuts, strict=True) if cuts},
-        expected_deferral_rate=float(1 - served.evidence.scored.mean()),
-        blockers=validation["blockers"],
-        validation=validation,
-        training=record,
-        data_sha256=hashes,
-        libraries={name: version(name) for name in LIBRARIES},
+        files=store.add_files(item.id, contents),
+        blockers=figures["blockers"],
+        expected=Expected(
+            deferral_rate=1 - evidence.scored.mean(),
+            level_shares=level_shares(item, evidence),
+            mean_views=held_out.replay(threshold).views[held_out.judged].mean(),
+        ),
+        comparison=compare_with_live(store, held_out, evidence, data, rows),
+        training=_record(fitter, fitted, data, assigned, hashes, inputs),
+        validation=figures | {"policy": sentence, "threshold": threshold, "out_of_fold": held_out.out_of_fold},
     )
-    files = {
-        WEIGHTS: safetensors.torch.save(outcome.adapter.tensors() | outcome.familiarity.tensors()),
-        SPLITS: json.dumps(splits.split_manifest(data.ids.tolist(), assigned)).encode(),
-        REPORT: render_report(item, validation, manifest).encode(),
-    }
-    manifest = store.publish(manifest, files | ({STARTER: trainer.screen.starter} if trainer.screen.starter else {}))
-    return Trained(manifest, go_live(manifest, store, promote))
-
-
-def go_live(manifest: Manifest, store: Store, promote: bool) -> bool:
-    history = [entry.version for entry in store.history(manifest.item.id)]
-    if manifest.version in history:  # a reused version, which an operator may have rolled back since
-        return history[-1] == manifest.version
-    comparison = manifest.validation["comparison"]
-    if manifest.blockers or (comparison and comparison["worse"]):
-        return False
-    # Only the version that it was compared with may be replaced.
-    replacing = comparison["version"] if promote and comparison else None
-    return store.promote_over(manifest, replacing)
+    manifest = store.publish(draft, lambda m: {REPORT: render_report(m.item, m.policy.gates, m.validation, m).encode()})
+    return Trained(manifest, store.go_live(manifest, replace=promote))
 
 
 def split(item: Item, data: Dataset, earlier: np.ndarray | None = None) -> np.ndarray:
@@ -125,16 +106,27 @@ def split(item: Item, data: Dataset, earlier: np.ndarray | None = None) -> np.nd
     return assigned
 
 
-def _inputs_hash(trainer: Trainer, data: Dataset, tables: list[str]) -> str:
-    item = trainer.item
-    files = [hashlib.sha256(storage.read(name)).hexdigest() for name in (item.starter, item.synthetic) if name]
-    parts = [version("suremark"), item.model_dump_json(), trainer.backbone.fingerprint, *tables, *files]
-    return hashlib.sha256(json.dumps([*parts, *map(identity, data.inputs)]).encode()).hexdigest()
+def _inputs_hash(fitter: Fitter, data: Dataset, tables: list[str]) -> str:
+    item = fitter.item
+    others = [hashlib.sha256(files.read(name)).hexdigest() for name in (item.starter, item.synthetic) if name]
+    parts = [version("suremark"), item.model_dump_json(), fitter.backbone.fingerprint, *tables, *others]
+    return hashlib.sha256(json.dumps([*parts, *(x.identity for x in data.inputs)]).encode()).hexdigest()
 
 
-def _with_full_backbone_name(item: Item) -> Item:
-    if item.kind != "drawing":
-        return item
-    from suremark.models.vision import full_name
-
-    return item.model_copy(update={"backbone": full_name(item.backbone)})
+def _record(
+    fitter: Fitter, fitted: FittedItem, data: Dataset, assigned: np.ndarray, tables: list[str], inputs: str
+) -> TrainingRecord:
+    item = fitter.item
+    return TrainingRecord(
+        tables=[table.model_copy(update={"path": files.canonical(table.path)}) for table in item.data],
+        data_sha256=tables,
+        inputs_sha256=inputs,
+        settings=item.model_dump(include=Recipe.model_fields.keys() - {"data", *Model.model_fields}),
+        recipe=asdict(fitter.hyperparameters),
+        runtime=fitter.backbone.runtime.name,
+        libraries={name: version(name) for name in LIBRARIES},
+        epoch=fitted.epoch,
+        splits=dict(sorted(Counter(assigned).items())),
+        left_out=data.left_out,
+        augmentation=fitted.augmented.record,
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from suremark_training.augmentation import wordnet
 from suremark_training.augmentation.meaning import guarded, pivotal
-from suremark_training.augmentation.remedy import TRIES, Need, Synthetic, Unavailable
+from suremark_training.augmentation.remedy import TRIES, RareLevel, Synthetic, Unavailable
 
 SWAP = 0.5  # the chance of replacing a subtree that has a compatible one
 SYNONYM = 0.15
@@ -21,6 +21,7 @@ BASE_FORMS = {"NN", "VB", "JJ", "RB"}  # WordNet's words are uninflected, so onl
 def parser() -> Any:
     wordnet.folder()
     try:
+        import nltk  # noqa: F401  # so that its absence gets the same advice
         import spacy
 
         return spacy.load("en_core_web_sm", exclude=["ner"])
@@ -63,8 +64,8 @@ class Grammar:
         return choices[rng.choice(len(choices), p=np.divide(weights, sum(weights)))] if choices else None
 
 
-def alp(need: Need, rng: np.random.Generator) -> list[Synthetic]:
-    parses = {row: _parse(need.texts[row]) for row in need.rare}
+def alp(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
+    parses = {row: _parse(rare.texts[row]) for row in rare.rows}
     grammar = Grammar(parses)
 
     def expand(token: Any, parents: list[int], may_swap: bool) -> Iterator[str]:
@@ -79,13 +80,13 @@ def alp(need: Need, rng: np.random.Generator) -> list[Synthetic]:
             yield from expand(child, parents, may_swap)
 
     def variants() -> Iterator[Synthetic]:
-        for row in np.resize(need.rare, TRIES * need.variants_wanted).tolist():
+        for row in np.resize(rare.rows, TRIES * rare.variants_wanted).tolist():
             parents = [row]
             text = "".join(piece for sentence in parses[row].sents for piece in expand(sentence.root, parents, True))
-            if pivotal(text) == pivotal(need.texts[row]):
-                yield need.row("alp", dict.fromkeys(parents), text)
+            if pivotal(text) == pivotal(rare.texts[row]):
+                yield rare.synthetic("alp", dict.fromkeys(parents), text)
 
-    return need.novel(variants(), need.variants_wanted)
+    return rare.novel(variants(), rare.variants_wanted)
 
 
 @lru_cache(maxsize=4096)
@@ -98,7 +99,7 @@ def _movable(token: Any) -> bool:
     phrase = token.doc[token.left_edge.i : token.right_edge.i + 1].text
     governor = token.head
     in_scope = pivotal(governor.text) or any(child.dep_ == "neg" for child in governor.children)
-    return token.pos_ in wordnet.FILES and not guarded(phrase) and not in_scope
+    return token.pos_ in wordnet.PARTS_OF_SPEECH and not guarded(phrase) and not in_scope
 
 
 def _word(token: Any, rng: np.random.Generator) -> str:

@@ -7,14 +7,16 @@ import numpy as np
 import torch
 from sklearn.metrics import average_precision_score
 
+from suremark.inputs import ModelInput
 from suremark.items import Item
 from suremark.models.adapter import Adapter
-from suremark.models.backbone import plain_features
+from suremark.models.backbone import Backbone, plain_features
+from suremark.results import Response
 from suremark_training.augmentation import alp, ease, llm, smote, substitute
-from suremark_training.augmentation.remedy import Need, Remedy, Synthetic, Unavailable, linear_probe
-from suremark_training.dataset import Dataset, rare_levels
-from suremark_training.fitting import blend
-from suremark_training.splits import deal
+from suremark_training.augmentation.remedy import RareLevel, Remedy, Synthetic, linear_probe
+from suremark_training.data.dataset import Dataset, open_screen, rare_levels
+from suremark_training.data.splits import stratified_folds
+from suremark_training.fitting.adapters import blend
 
 REMEDIES: dict[str, Remedy] = {
     "smote": smote.smote,
@@ -23,6 +25,7 @@ REMEDIES: dict[str, Remedy] = {
     "substitute": substitute.substitute,
     "llm": llm.llm,
 }
+COMPARED = ("weighting", "smote", "ease")  # these need nothing more installed, so `auto` is the same on every machine
 COMPARISON_FOLDS = 3
 COMPARED_ROWS = 2_000  # of the levels that are not rare, at most
 RESAMPLES = 200
@@ -35,20 +38,9 @@ class Augmented:
     record: dict[str, Any]  # by rare trait: the method used, its number of rows, and any comparison
 
 
-def installed_remedies() -> list[str]:
-    """Those that need no endpoint and no download."""
-    names = ["smote", "ease"]
-    try:
-        alp.parser()
-        names.append("alp")
-    except Unavailable:
-        pass
-    return names + ["substitute"] * substitute.is_downloaded()
-
-
 class Augmenter:
-    def __init__(self, item: Item, backbone: Any) -> None:
-        self._item, self._backbone = item, backbone
+    def __init__(self, item: Item, backbone: Backbone) -> None:
+        self._item, self._backbone, self._screen = item, backbone, open_screen(item)
         self._features: dict[str, np.ndarray] = {}
 
     def __call__(self, data: Dataset, method: str) -> Augmented:
@@ -63,16 +55,34 @@ class Augmenter:
                 record[name] = entry | {"rows": len(made)}
         return Augmented(rows, record)
 
+    def reviewed(self, data: Dataset, rows: list[Synthetic]) -> Augmented:
+        """Of the rows in a reviewed file, those that were made from `data` and nothing else."""
+        ids = set(data.ids)
+        rows = self._usable([row for row in rows if ids.issuperset(row.parents)])
+        counts = {name: sum(row.trait == name for row in rows) for name in self._item.traits}
+        return Augmented(rows, {name: {"method": "file", "rows": count} for name, count in counts.items() if count})
+
+    def inputs(self, texts: list[str]) -> list[ModelInput]:
+        """The backbone's inputs for texts that it can take, cleaned as real responses are."""
+        return list(filter(None, self._prepare(texts)))
+
     def _make(self, data: Dataset, t: int, levels: list[int], method: str) -> list[Synthetic]:
         if method not in REMEDIES:
             return []
         name, labels = list(self._item.traits)[t], data.first[:, t].astype(int)
         ids, texts = data.ids.tolist(), [passage.text for passage in data.inputs]
         rng = np.random.default_rng([self._item.seed, t])
-        needs = [Need(self._item, name, level, ids, texts, labels, self._embed) for level in levels if level in labels]
-        rows = [row for need in needs for row in REMEDIES[method](need, rng)]
-        lengths = [len(passage.tokens) for passage in self._backbone.passages([row.text for row in rows])]
-        return [row for row, length in zip(rows, lengths, strict=True) if length <= self._backbone.window]
+        rare_ones = [RareLevel(self._item, name, k, ids, texts, labels, self._embed) for k in levels if k in labels]
+        return self._usable([row for rare in rare_ones for row in REMEDIES[method](rare, rng)])
+
+    def _usable(self, rows: list[Synthetic]) -> list[Synthetic]:
+        """Without the texts that the backbone cannot take, such as those that came out too long."""
+        screened = self._prepare([row.text for row in rows])
+        return [row for row, found in zip(rows, screened, strict=True) if row.mix is not None or found]
+
+    def _prepare(self, texts: list[str]) -> list[ModelInput | None]:
+        responses = [Response("", self._item.id, text=text) for text in texts]
+        return [screened.input for screened in self._screen.prepare(responses, self._backbone)]
 
     def _compare(self, data: Dataset, t: int, levels: list[int]) -> dict[str, Any]:
         """Cross-validate each remedy against class weighting, on real rows, by average precision on the rare levels."""
@@ -81,8 +91,8 @@ class Augmenter:
         labels = data.first[:, t].astype(int)
         if min(len(np.unique(data.groups[labels == level])) for level in levels) < 2 * COMPARISON_FOLDS:
             return {"method": "weighting", "note": "too few rare responses to compare remedies"}
-        hands = deal(data.first[:, [t]], data.groups, COMPARISON_FOLDS, self._item.seed)
-        predicted = {m: self._cross_validate(data, t, levels, m, hands) for m in ["weighting", *installed_remedies()]}
+        folds = stratified_folds(data.first[:, [t]], data.groups, COMPARISON_FOLDS, self._item.seed)
+        predicted = {m: self._cross_validate(data, t, levels, m, folds) for m in COMPARED}
 
         def precision(method: str, rows: np.ndarray) -> float:
             scores = (average_precision_score(labels[rows] == k, predicted[method][rows, k]) for k in levels)
@@ -97,12 +107,12 @@ class Augmenter:
         comparison = {m: {"average_precision": scores[m], "standard_error_of_gain": noise[m]} for m in predicted}
         return {"method": max(winners, key=scores.__getitem__, default="weighting"), "comparison": comparison}
 
-    def _cross_validate(self, data: Dataset, t: int, levels: list[int], method: str, hands: np.ndarray) -> np.ndarray:
+    def _cross_validate(self, data: Dataset, t: int, levels: list[int], method: str, folds: np.ndarray) -> np.ndarray:
         features, labels = self._embed([passage.text for passage in data.inputs]), data.first[:, t].astype(int)
         row_of = {name: row for row, name in enumerate(data.ids)}
         predicted = np.zeros((len(data), labels.max() + 1))
-        for hand in np.unique(hands):
-            fitted = hands != hand
+        for fold in np.unique(folds):
+            fitted = folds != fold
             made = self._make(data[fitted], t, levels, method)
             blends = [(row_of[r.parents[0]], row_of[r.parents[1]], r.mix) for r in made if r.mix is not None]
             extra = blend(torch.from_numpy(features), blends).numpy() if blends else self._embed([r.text for r in made])
@@ -114,6 +124,6 @@ class Augmenter:
 
     def _embed(self, texts: list[str]) -> np.ndarray:
         new = [text for text in dict.fromkeys(texts) if text not in self._features]
-        found = plain_features(self._backbone, self._backbone.passages(new), Adapter())
+        found = plain_features(self._backbone, self.inputs(new), Adapter())
         self._features.update(zip(new, found.numpy(), strict=True))
         return np.array([self._features[text] for text in texts], np.float32).reshape(-1, self._backbone.width)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from suremark_training.augmentation.meaning import negates, pivotal
-from suremark_training.augmentation.remedy import Need, Synthetic, linear_probe
+from suremark_training.augmentation.remedy import RareLevel, Synthetic, linear_probe
 
 LEAST_WORDS = 3
 SURE = 0.8
@@ -27,19 +27,19 @@ def extract(text: str) -> list[str]:
     return [unit for unit in dict.fromkeys(units) if len(unit.split()) >= LEAST_WORDS and unit != text]
 
 
-def ease(need: Need, rng: np.random.Generator) -> list[Synthetic]:
-    others = rng.permutation(np.flatnonzero(need.labels != need.level))[:OTHER_PARENTS].tolist()
-    units = [(row, unit) for row in need.rare + others for unit in extract(need.texts[row])]
+def ease(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
+    others = rng.permutation(np.flatnonzero(rare.labels != rare.level))[:OTHER_PARENTS].tolist()
+    units = [(row, unit) for row in rare.rows + others for unit in extract(rare.texts[row])]
     if not units:
         return []
-    model = linear_probe(need.embed(need.texts), need.labels)
-    acquired = model.predict_proba(need.embed([unit for _, unit in units]))
-    ordered = need.item.traits[need.trait].ordered
+    model = linear_probe(rare.embed(rare.texts), rare.labels)
+    acquired = model.predict_proba(rare.embed([unit for _, unit in units]))
+    ordered = rare.item.traits[rare.trait].ordered
 
     sifted = []
     for (row, unit), p in zip(units, acquired, strict=True):
-        level, parent = int(model.classes_[p.argmax()]), need.labels[row]
+        level, parent = int(model.classes_[p.argmax()]), rare.labels[row]
         if p.max() >= SURE and (level <= parent if ordered else level == parent):  # a part cannot outscore its whole
-            sifted.append(replace(need.row("ease", [row], unit), level=level))
-    rare = need.novel((row for row in sifted if row.level == need.level), need.shortfall())
-    return rare + need.novel((row for row in sifted if row.level != need.level), len(rare))
+            sifted.append(replace(rare.synthetic("ease", [row], unit), level=level))
+    wanted = rare.novel((row for row in sifted if row.level == rare.level), rare.shortfall())
+    return wanted + rare.novel((row for row in sifted if row.level != rare.level), len(wanted))

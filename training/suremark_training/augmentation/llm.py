@@ -1,17 +1,21 @@
 """Ask a language model, at an OpenAI-compatible endpoint that the user names, for responses like two rare ones."""
 
+import logging
 import math
 import os
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import urllib3
 
 from suremark.errors import SuremarkError
 from suremark.items import Llm
 from suremark_training.augmentation.meaning import pivotal
-from suremark_training.augmentation.remedy import TRIES, Need, Synthetic, Unavailable
+from suremark_training.augmentation.remedy import TRIES, RareLevel, Synthetic, Unavailable
+
+if TYPE_CHECKING:
+    import openai
 
 RATIO = 10
 PER_REQUEST = 5
@@ -20,70 +24,82 @@ KEY_VARIABLE = "SUREMARK_LLM_API_KEY"
 _LISTED = re.compile(r"^\s*(?:\d+[.):]|[-*\u2022])\s+(.+)$", re.MULTILINE)
 
 
-def llm(need: Need, rng: np.random.Generator) -> list[Synthetic]:
-    endpoint = need.item.llm
+def llm(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
+    endpoint = rare.item.llm
     if endpoint is None:
         raise Unavailable(
             "llm needs an endpoint, which will be sent students' responses. Name one in the item file, as in "
             f"`llm: {{url: 'http://127.0.0.1:8000/v1', model: NAME}}`, and put any key in {KEY_VARIABLE}."
         )
-    wanted = need.shortfall(RATIO)
+    wanted = rare.shortfall(RATIO)
 
-    def answers() -> Iterator[Synthetic]:
+    def answers(client: "openai.OpenAI") -> Iterator[Synthetic]:
         for _ in range(TRIES * math.ceil(wanted / PER_REQUEST)):
-            parents = rng.permutation(need.rare)[:2].tolist()
-            examples = [need.texts[row] for row in parents]
+            parents = rng.permutation(rare.rows)[:2].tolist()
+            examples = [rare.texts[row] for row in parents]
             room = 60 + PER_REQUEST * max(map(len, examples)) // 3
-            reply = _complete(endpoint, _request(need, examples), room, int(rng.integers(2**31)))
+            reply = _complete(client, endpoint, _request(rare, examples), room, int(rng.integers(2**31)))
             allowed = set(pivotal(" ".join(examples)))
             for line in _LISTED.findall(reply):
                 if allowed.issuperset(pivotal(line)):
-                    yield need.row("llm", parents, line.strip(' "*\r'))
+                    yield rare.synthetic("llm", parents, line.strip(' "*\r'))
 
-    return need.novel(answers(), wanted)
+    with _connect(endpoint) as client:
+        return rare.novel(answers(client), wanted)
 
 
-def _request(need: Need, examples: list[str]) -> str:
-    trait = need.item.traits[need.trait]
+def _request(rare: RareLevel, examples: list[str]) -> str:
+    trait = rare.item.traits[rare.trait]
     quoted = "\n".join(f"- {' '.join(example.split())}" for example in examples)
     return (
-        (f"Students were asked: {need.item.prompt}\n" if need.item.prompt else "")
-        + f"Rubric category: {trait.description or need.trait}\n"
-        + f"These answers were scored {trait.levels[need.level]} in that category:\n{quoted}\n\n"
+        (f"Students were asked: {rare.item.prompt}\n" if rare.item.prompt else "")
+        + f"Rubric category: {trait.description or rare.trait}\n"
+        + f"These answers were scored {trait.levels[rare.level]} in that category:\n{quoted}\n\n"
         + f"Write {PER_REQUEST} more answers that a student might give, with the same ideas in other words. "
         + "Keep every negation, comparison and number as it is, and add none. "
         + "Reply with a numbered list, one answer on each line, and nothing else."
     )
 
 
-def _complete(endpoint: Llm, request: str, room: int, seed: int) -> str:
-    """Errors never quote the endpoint's reply, which may repeat the students' responses."""
-    key = os.environ.get(KEY_VARIABLE)
-    messages = [{"role": "user", "content": request}]
-    retry = urllib3.Retry(
-        endpoint.retries, allowed_methods=None, status_forcelist=(408, 429, 500, 502, 503, 504), backoff_factor=0.5
+def _connect(endpoint: Llm) -> "openai.OpenAI":
+    """Students' responses go to the named endpoint and nowhere else, and none of the user's OpenAI settings go too."""
+    import openai  # it is slow to import
+
+    logging.getLogger("openai").setLevel(logging.WARNING)  # at OPENAI_LOG=debug it would log the requests
+    return openai.OpenAI(
+        base_url=endpoint.url,
+        api_key="unused",  # each request sets its own header
+        timeout=endpoint.timeout,
+        max_retries=endpoint.retries,
+        http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=False),
     )
+
+
+def _complete(client: "openai.OpenAI", endpoint: Llm, request: str, room: int, seed: int) -> str:
+    """Errors never quote the endpoint's reply, which may repeat the students' responses."""
+    import openai
+
+    key = os.environ.get(KEY_VARIABLE)
+    headers: dict[str, Any] = dict.fromkeys(client.default_headers.keys() - {"Accept", "Content-Type"}, openai.omit)
+    headers["Authorization"] = f"Bearer {key}" if key else openai.omit
     try:
-        reply = urllib3.request(
-            "POST",
-            f"{endpoint.url.rstrip('/')}/chat/completions",
-            json={"model": endpoint.model, "messages": messages, "temperature": 0.8, "max_tokens": room, "seed": seed},
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=endpoint.timeout,
-            retries=retry,
-            redirect=False,  # responses go to the named endpoint and nowhere else
-        )
-    except urllib3.exceptions.HTTPError:
+        choice = client.chat.completions.create(
+            model=endpoint.model,
+            messages=[{"role": "user", "content": request}],
+            temperature=0.8,
+            max_tokens=room,
+            seed=seed,
+            extra_headers=headers,
+        ).choices[0]
+        text = choice.message.content or ""
+    except (openai.APIConnectionError, openai.InternalServerError):
         raise SuremarkError(
             f"{endpoint.url} gave no answer in {endpoint.retries + 1} tries. Check that it runs, or raise llm.timeout."
         ) from None
-    if reply.status != 200:
+    except openai.APIStatusError as error:
         raise SuremarkError(
-            f"{endpoint.url} answered HTTP {reply.status}. Check llm.url, llm.model and {KEY_VARIABLE}."
-        )
-    try:
-        choice = reply.json()["choices"][0]
-        text = choice["message"]["content"] or ""
-    except (ValueError, LookupError, TypeError):
+            f"{endpoint.url} answered HTTP {error.status_code}. Check llm.url, llm.model and {KEY_VARIABLE}."
+        ) from None
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise SuremarkError(f"{endpoint.url} did not answer in the OpenAI chat format. Check llm.url.") from None
-    return text.rpartition("\n")[0] if choice.get("finish_reason") == "length" else text  # drop a cut-off line
+    return text.rpartition("\n")[0] if choice.finish_reason == "length" else text  # drop a cut-off line

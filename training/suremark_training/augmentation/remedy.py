@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from suremark.alerts import words
 from suremark.errors import SuremarkError
+from suremark.inputs.texts import words
 from suremark.items import Item
 
 PER_PARENT = 5  # past this many variants of one response, more add nothing
@@ -34,7 +34,7 @@ class Synthetic:
 
 
 @dataclass(frozen=True)
-class Need:
+class RareLevel:
     """One rare level of one trait, with the real responses that a remedy may use."""
 
     item: Item
@@ -46,18 +46,18 @@ class Need:
     embed: Callable[[list[str]], np.ndarray]  # features from the frozen encoder
 
     @property
-    def rare(self) -> list[int]:
+    def rows(self) -> list[int]:
         return np.flatnonzero(self.labels == self.level).tolist()
 
     def shortfall(self, ratio: float = 1) -> int:
         """How many more rows would make the commonest level only `ratio` times as common."""
-        return max(0, int(np.ceil(np.bincount(self.labels).max() / ratio)) - len(self.rare))
+        return max(0, int(np.ceil(np.bincount(self.labels).max() / ratio)) - len(self.rows))
 
     @property
     def variants_wanted(self) -> int:
-        return min(self.shortfall(), PER_PARENT * len(self.rare))
+        return min(self.shortfall(), PER_PARENT * len(self.rows))
 
-    def row(self, method: str, parents: Iterable[int], text: str = "", mix: float | None = None) -> Synthetic:
+    def synthetic(self, method: str, parents: Iterable[int], text: str = "", mix: float | None = None) -> Synthetic:
         return Synthetic(method, self.trait, self.level, tuple(self.ids[row] for row in parents), text, mix)
 
     def novel(self, rows: Iterable[Synthetic], most: int) -> list[Synthetic]:
@@ -72,7 +72,7 @@ class Need:
         return list(islice(filter(is_new, rows), most))
 
 
-Remedy = Callable[[Need, np.random.Generator], list[Synthetic]]
+Remedy = Callable[[RareLevel, np.random.Generator], list[Synthetic]]
 
 
 def linear_probe(features: np.ndarray, labels: np.ndarray) -> Pipeline:

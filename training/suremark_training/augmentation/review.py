@@ -4,11 +4,11 @@ import csv
 import io
 from collections.abc import Sequence
 
+from suremark.files.outputs import unquote, write_table
 from suremark.inputs.tables import read_table, refuse
 from suremark.items import Item
-from suremark.outputs import unquote, write_table
 from suremark_training.augmentation.remedy import Synthetic
-from suremark_training.labels import Levels
+from suremark_training.data.labels import Levels
 
 SCHEMA = {"method": str, "trait": str, "level": str, "text": str, "parents": str, "mix": float}
 

@@ -3,17 +3,19 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from suremark_training.augmentation.remedy import Need, Synthetic
+from suremark_training.augmentation.remedy import RareLevel, Synthetic
 
 NEIGHBOURS = 5
 
 
-def smote(need: Need, rng: np.random.Generator) -> list[Synthetic]:
+def smote(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
     """Rows name their parents and not a point, so that the point can follow the features as the encoder trains."""
-    rare = need.rare
-    if len(rare) < 2:
+    rows = rare.rows
+    if len(rows) < 2:
         return []
-    index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rare) - 1))
-    neighbours = index.fit(need.embed([need.texts[row] for row in rare])).kneighbors(return_distance=False)
-    starts = rng.integers(len(rare), size=need.shortfall())
-    return [need.row("smote", (rare[k], rare[rng.choice(neighbours[k])]), mix=round(rng.random(), 4)) for k in starts]
+    index = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rows) - 1))
+    neighbours = index.fit(rare.embed([rare.texts[row] for row in rows])).kneighbors(return_distance=False)
+    starts = rng.integers(len(rows), size=rare.shortfall())
+    return [
+        rare.synthetic("smote", (rows[k], rows[rng.choice(neighbours[k])]), mix=round(rng.random(), 4)) for k in starts
+    ]

@@ -7,36 +7,31 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from suremark.models import hub
 from suremark.models.runtime import Runtime
-from suremark.models.weights import cached_first
 from suremark_training.augmentation.meaning import WORD, guarded
-from suremark_training.augmentation.remedy import TRIES, Need, Synthetic, Unavailable
+from suremark_training.augmentation.remedy import TRIES, RareLevel, Synthetic
 
 MODEL = "distilbert/distilbert-base-uncased"
 GUESSES = 5
 CONTEXT = 100  # characters on each side of the word
 
 
-def is_downloaded() -> bool:
-    return isinstance(try_to_load_from_cache(MODEL, "model.safetensors"), str)
-
-
-def substitute(need: Need, rng: np.random.Generator) -> list[Synthetic]:
+def substitute(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
     def variants() -> Iterator[Synthetic]:
-        for row in np.resize(need.rare, TRIES * need.variants_wanted).tolist():
-            text = need.texts[row]
+        for row in np.resize(rare.rows, TRIES * rare.variants_wanted).tolist():
+            text = rare.texts[row]
             places = [match for match in WORD.finditer(text) if _replaceable(match[0])]
             if places:
                 place = places[rng.integers(len(places))]
                 before, after = text[: place.start()], text[place.end() :]
                 guesses = [w for w in _guesses(before[-CONTEXT:], after[:CONTEXT]) if w != place[0].lower()]
                 if guesses:
-                    yield need.row("substitute", [row], before + str(rng.choice(guesses)) + after)
+                    yield rare.synthetic("substitute", [row], before + str(rng.choice(guesses)) + after)
 
-    return need.novel(variants(), need.variants_wanted)
+    return rare.novel(variants(), rare.variants_wanted)
 
 
 def _replaceable(word: str) -> bool:
@@ -56,9 +51,6 @@ def _guesses(before: str, after: str) -> list[str]:
 @cache
 def _language_model() -> tuple[Any, Any]:
     runtime = Runtime.detect("torch")
-    try:
-        dtype = runtime.dtype if runtime.device == "cpu" else torch.float32
-        model = cached_first(transformers.AutoModelForMaskedLM.from_pretrained, MODEL, dtype=dtype)
-        return cached_first(transformers.AutoTokenizer.from_pretrained, MODEL), model.eval()
-    except OSError:
-        raise Unavailable(f"substitute needs a language model. With a connection, run `hf download {MODEL}`.") from None
+    folder, dtype = hub.fetch(MODEL).folder, runtime.dtype if runtime.device == "cpu" else torch.float32
+    model = transformers.AutoModelForMaskedLM.from_pretrained(folder, dtype=dtype)
+    return transformers.AutoTokenizer.from_pretrained(folder), model.eval()

@@ -1,12 +1,16 @@
-"""Synonyms from WordNet's own database files."""
+"""Synonyms from a WordNet database, read by NLTK."""
 
+import io
 import os
+import warnings
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from suremark_training.augmentation.remedy import Unavailable
 
-FILES = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}  # by universal part of speech
+PARTS_OF_SPEECH = {"NOUN": "n", "VERB": "v", "ADJ": "a", "ADV": "r"}  # from the universal tags to WordNet's
+LEXICOGRAPHER_FILES = 45
 
 
 def folder() -> Path:
@@ -21,18 +25,28 @@ def folder() -> Path:
 @cache
 def synonyms(lemma: str, part_of_speech: str) -> tuple[str, ...]:
     """The other single words for the lemma's commonest sense."""
-    name = FILES.get(part_of_speech)
-    if name is None or lemma not in _commonest_senses(name):
+    if part_of_speech not in PARTS_OF_SPEECH:
         return ()
-    with (folder() / f"data.{name}").open("rb") as data:
-        data.seek(_commonest_senses(name)[lemma])
-        _, _, _, count, *rest = data.readline().decode().split()
-    return tuple(word for word in rest[: 2 * int(count, 16) : 2] if word.isalpha() and word.islower() and word != lemma)
+    senses = _database().lemmas(lemma, PARTS_OF_SPEECH[part_of_speech])
+    words = senses[0].synset().lemma_names() if senses else []
+    return tuple(word for word in words if word.isalpha() and word.islower() and word != lemma)
 
 
 @cache
-def _commonest_senses(name: str) -> dict[str, int]:
-    """A line of the index is a lemma, its part of speech, its number of senses, ..., and each sense's offset."""
-    lines = (folder() / f"index.{name}").read_text().splitlines()
-    entries = (line.split() for line in lines if not line.startswith(" "))
-    return {entry[0]: int(entry[-int(entry[2])]) for entry in entries}
+def _database() -> Any:
+    import nltk  # it comes with the `alp` extra
+
+    class Reader(nltk.corpus.reader.WordNetCorpusReader):
+        """NLTK expects two things that Debian's copy lacks, and that synonyms do not need."""
+
+        def open(self, file: str) -> Any:
+            if file == "lexnames":
+                return io.StringIO("".join(f"{number} unnamed 0\n" for number in range(LEXICOGRAPHER_FILES)))
+            return super().open(file)
+
+        def map_wn(self) -> None:
+            """There is no other version of WordNet to map this one to."""
+
+    nltk.data.path.append(str(folder()))  # NLTK reads only from the folders listed here
+    with warnings.catch_warnings(action="ignore"):  # that it has no languages but English
+        return Reader(str(folder()), None)

@@ -45,7 +45,7 @@ class Cluster:
         return ray.remote(**options)(_guarded).remote(function, *arguments)
 
 
-def outcome(task: Any) -> Any:
+def result_of(task: Any) -> Any:
     """The task's result, or its failure as a SuremarkError."""
     try:
         result = ray.get(task)

@@ -1,6 +1,5 @@
 """Bulk scoring on Ray Data: one task reads the table, actors score its blocks, and the driver writes them in order."""
 
-import json
 import math
 import os
 from collections import Counter
@@ -13,15 +12,18 @@ import ray.data
 from ray.data.block import BlockMetadata
 from ray.exceptions import RayError
 
-from suremark.bulk import Scores, Source, check_files, score_rows, write_scores
 from suremark.errors import SuremarkError
+from suremark.files.outputs import arrow_schema
 from suremark.inputs.tables import Row
+from suremark.kinds import KINDS
 from suremark.progress import Progress
 from suremark.results import ItemInfo
+from suremark.scoring.bulk import Scores, Source, check_files, score_rows, score_schema, write_scores
 from suremark.store import Store
 from suremark_training.jobs.cluster import Cluster
 
-BLOCK_ROWS = {"drawing": 32, "text": 512}
+# A user's mistake comes back in this column, since Ray would wrap an exception in a traceback. No trait has this name.
+FAILURE = " failure"
 
 
 class Blocks(ray.data.Datasource):
@@ -35,14 +37,12 @@ class Blocks(ray.data.Datasource):
         return None
 
     def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[Any]:
-        source, info = self._source, self._info
+        return [ray.data.ReadTask(self.tables, BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None))]
 
-        def read() -> Iterator[pa.Table]:
-            rows = source.rows(info)
-            while block := [vars(row) for row in islice(rows, BLOCK_ROWS[info.kind])]:
-                yield pa.table({"rows": [json.dumps(block)]})
-
-        return [ray.data.ReadTask(read, BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None))]
+    def tables(self) -> Iterator[pa.Table]:
+        rows = self._source.rows(self._info)
+        while block := list(islice(rows, KINDS[self._info.kind].costs.block)):
+            yield pa.Table.from_pylist([{"table": row.table, "number": row.number, **row.cells} for row in block])
 
 
 class BlockScorer:
@@ -50,44 +50,46 @@ class BlockScorer:
 
     def __init__(self, store: Store, info: ItemInfo, engine: str | None) -> None:
         from suremark.models.runtime import Runtime
-        from suremark.scorer import Scorer
+        from suremark.scoring.scorer import Scorer
 
         self._scorer, self._info = Scorer(store, Runtime.detect(engine)), info
+        self._schema = arrow_schema(score_schema(info) | {FAILURE: str})
 
-    def __call__(self, batch: pa.Table) -> pa.Table:
-        rows = (Row(**fields) for block in batch["rows"].to_pylist() for fields in json.loads(block))
+    def __call__(self, block: pa.Table) -> pa.Table:
+        rows = (Row(cells.pop("table"), cells.pop("number"), cells) for cells in block.to_pylist())
         try:
             self._scorer.load(self._info.id, self._info.version)  # else every row would be written as an error
-            reply: dict[str, Any] = {"scores": list(score_rows(self._scorer, self._info, rows))}
+            scores = list(score_rows(self._scorer, self._info, rows))
         except SuremarkError as error:
-            reply = {"error": str(error)}
-        return pa.table({"reply": [json.dumps(reply)]})
+            scores = [{FAILURE: str(error)}]
+        return pa.Table.from_pylist(scores, self._schema)
 
 
 def score_in_job(store: Store, source: Source, info: ItemInfo, out: str, progress: Progress) -> Counter[str]:
     """Ray runs a lost actor's blocks again elsewhere. Scoring is idempotent, so no row is lost or doubled."""
     total, cluster = check_files(source, info, out), Cluster.join(most_cpus=1)
+    blocks, block = Blocks(source, info), KINDS[info.kind].costs.block
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
     context.enable_progress_bars = context.print_on_execution_start = False
-    context.target_max_block_size = context.target_min_block_size = 1  # one of our blocks to each of Ray's
-    actors = min(cluster.slots, math.ceil(total / BLOCK_ROWS[info.kind]))
-    replies = ray.data.read_datasource(Blocks(source, info), num_cpus=0, override_num_blocks=1).map_batches(
+    # Ray sizes its blocks in bytes, and by default would gather a whole table into one, for one actor.
+    context.target_max_block_size = context.target_min_block_size = next(blocks.tables()).nbytes
+    scored = ray.data.read_datasource(blocks, num_cpus=0, override_num_blocks=1).map_batches(
         BlockScorer,
         fn_constructor_args=(store, info, os.environ.get("SUREMARK_RUNTIME")),
-        batch_size=1,
+        batch_size=block,
         batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=actors),
+        compute=ray.data.ActorPoolStrategy(size=min(cluster.slots, math.ceil(total / block))),
         **cluster.resources,
     )
 
     def scores() -> Scores:
         try:
-            for row in replies.iter_rows():
-                reply = json.loads(row["reply"])
-                if "error" in reply:
-                    raise SuremarkError(reply["error"])
-                yield from reply["scores"]
+            for table in scored.iter_batches(batch_size=None, batch_format="pyarrow"):
+                for row in table.to_pylist():
+                    if failure := row.pop(FAILURE):
+                        raise SuremarkError(failure)
+                    yield row
         except RayError as error:
             raise SuremarkError(f"Scoring failed on the cluster.\n{error}") from None
 

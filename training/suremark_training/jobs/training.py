@@ -7,14 +7,13 @@ import ray
 
 from suremark.errors import SuremarkError
 from suremark.items import Item
-from suremark.manifest import Manifest
 from suremark.progress import logged
-from suremark.store import Store
-from suremark_training.jobs.cluster import Cluster, outcome
+from suremark.store import Manifest, Store
+from suremark_training.jobs.cluster import Cluster, result_of
 
 if TYPE_CHECKING:
-    from suremark_training.dataset import Dataset
-    from suremark_training.trainer import Fitted
+    from suremark_training.data.dataset import Dataset
+    from suremark_training.fitting.fitter import Fit
 
 CPUS_PER_FIT = 4
 
@@ -31,33 +30,33 @@ def train_all(items: Sequence[Item], store: Store, promote: bool) -> Iterator[tu
             running[cluster.submit(train_item, item, store, promote, cluster)] = item
         (task,), _ = ray.wait(list(running))
         try:
-            result = outcome(task)
+            result = result_of(task)
         except SuremarkError as error:
             result = error
         yield running.pop(task), result
 
 
 def augment_remotely(item: Item, method: str, out: str) -> dict[str, Any]:
-    return dict(outcome(Cluster.join(CPUS_PER_FIT).submit(augment_item, item, method, out)))
+    return dict(result_of(Cluster.join(CPUS_PER_FIT).submit(augment_item, item, method, out)))
 
 
 def train_item(item: Item, store: Store, promote: bool, cluster: Cluster) -> Manifest:
     from suremark_training.train import train
 
-    def fit_each(resolved: Item, datasets: "list[Dataset]") -> "list[Fitted]":
-        return [outcome(task) for task in [cluster.submit(fit_fold, resolved, data) for data in datasets]]
+    def fit_each(resolved: Item, datasets: "list[Dataset]") -> "list[Fit]":
+        return [result_of(task) for task in [cluster.submit(fit_fold, resolved, data) for data in datasets]]
 
     progress = logged(f"{item.id}: ")
     return train(item, store, promote=promote, progress=progress, reuse=True, fit_elsewhere=fit_each).manifest
 
 
-def fit_fold(item: Item, data: "Dataset") -> "Fitted":
-    from suremark_training.trainer import Trainer
+def fit_fold(item: Item, data: "Dataset") -> "Fit":
+    from suremark_training.fitting.fitter import Fitter
 
-    return Trainer(item, logged(f"{item.id}: ")).fit(data)
+    return Fitter(item, logged(f"{item.id}: ")).fit(data)
 
 
 def augment_item(item: Item, method: str, out: str) -> dict[str, Any]:
-    from suremark_training.augment import augment
+    from suremark_training.augmentation.for_review import augment
 
     return augment(item, method, out)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from suremark.errors import SuremarkError
-from suremark.inputs.responses import wanted
+from suremark.files.outputs import unquote
+from suremark.inputs.responses import Ids, wanted
 from suremark.inputs.tables import read_table, refuse
 from suremark.items import Item
-from suremark.outputs import unquote
-from suremark.results import DECISIONS
-from suremark_training.labels import Labelled, Levels, read_labels
-from suremark_training.validation.judgement import Evidence, judge
+from suremark.results import Decision
+from suremark_training.data.labels import Labelled, Levels, read_labels
+from suremark_training.validation.evidence import Evidence
+from suremark_training.validation.judgement import judge
 
 
 @dataclass(frozen=True)
@@ -26,27 +27,26 @@ class Evaluation:
 
 def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False, encoding: str = "utf-8") -> Evaluation:
     problems: list[str] = []
-    content = wanted({item.content: getattr(item.columns, item.content)}) if with_responses else {}
+    content = wanted(item.response_columns) if with_responses else {}
     by_id = {row.id: row for row in read_labels(item, labels, problems, content, {}, encoding)}
     traits = {name: Levels(name, trait) for name, trait in item.traits.items()}
     required = {name: [name] for name in ("id", "decision", *traits)}
     optional = {n: [n] for n in ("item", "version", "reason", "confidence", *(f"{t}_suggested" for t in traits))}
 
     labelled, engine, confidence, reasons, scored = [], [], [], [], []
-    seen: dict[str, int] = {}
+    ids = Ids()
     versions: Counter[str] = Counter()
     for row in read_table(scores, required, optional):
         cells = {name: unquote(cell).strip() for name, cell in row.cells.items()}
         decision = cells["decision"].casefold()
-        if decision not in DECISIONS:
-            problems.append(f"{row.place}: the decision is not one of {', '.join(DECISIONS)}.")
+        if decision not in list(Decision):
+            problems.append(f"{row.place}: the decision is not one of {', '.join(Decision)}.")
         if cells.get("item", item.id) not in (item.id, ""):
             problems.append(f"{row.place} was scored for another item than {item.id}. Give that item's file.")
-        if seen.setdefault(cells["id"], row.number) != row.number:
-            problems.append(f"{row.place}: the id is the same as in row {seen[cells['id']]}. Keep one.")
-        columns = {name: name if decision == "scored" else f"{name}_suggested" for name in traits}
+        problems += ids.problems(row, cells["id"])
+        columns = {name: name if decision == Decision.SCORED else f"{name}_suggested" for name in traits}
         engine.append([traits[name].position(cells.get(column, ""), row, problems) for name, column in columns.items()])
-        if decision == "scored" and not all(cells[name] for name in traits):
+        if decision == Decision.SCORED and not all(cells[name] for name in traits):
             problems.append(f"{row.place} is scored, but has no level.")
         try:
             confidence.append(float(cells.get("confidence", "").replace(",", ".") or math.nan))
@@ -54,7 +54,7 @@ def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False,
             problems.append(f"{row.place}: the confidence is not a number.")
         # Raters who work from the scores file hand its ids back with the quote that kept them from being formulas.
         labelled.append(by_id.get(cells["id"]) or by_id.get(row.cells["id"].strip()))
-        scored.append(decision == "scored")
+        scored.append(decision == Decision.SCORED)
         reasons.append(cells.get("reason") or decision)
         versions[cells.get("version", "")] += 1
     refuse(problems)
@@ -72,7 +72,10 @@ def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False,
         reasons=np.array(reasons),
         subgroups={name: np.array([row.subgroups[name] if row else "" for row in labelled]) for name in item.subgroups},
     )
-    figures: dict[str, Any] = judge(item, evidence) | {"versions": sorted(filter(None, versions)), "labelled": matched}
+    figures: dict[str, Any] = judge(item, item.gates, evidence) | {
+        "versions": sorted(filter(None, versions)),
+        "labelled": matched,
+    }
     if matched < len(by_id):
         figures["warnings"].append(f"{len(by_id) - matched} labelled responses are not in the scores file")
     return Evaluation(figures, evidence, labelled)

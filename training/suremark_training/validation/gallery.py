@@ -11,7 +11,7 @@ from suremark.errors import ResponseError
 from suremark.inputs.drawings import decode, to_page
 from suremark.inputs.responses import read_image
 from suremark.items import Item
-from suremark_training.labels import Labelled
+from suremark_training.data.labels import Labelled
 from suremark_training.validation.evaluation import Evaluation
 
 SHOWN = 8

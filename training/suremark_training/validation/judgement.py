@@ -1,14 +1,14 @@
 """Compare an engine's results with human scores. Training and `evaluate` both end here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from suremark.items import Item, Trait
+from suremark.items import Gates, Rubric, Trait
 from suremark_training.validation import statistics as st
+from suremark_training.validation.evidence import Evidence
 from suremark_training.validation.gates import trait_gates, verdict
 
 RESAMPLES = 1_000
@@ -16,19 +16,6 @@ CALIBRATION_BINS = 10
 WORKLOADS = np.arange(0, 1, 0.05)
 
 Figures = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """One row for each response. Levels are positions in the trait's list, and NaN where there is none."""
-
-    human: np.ndarray  # (responses, traits)
-    second: np.ndarray
-    engine: np.ndarray
-    confidence: np.ndarray  # (responses,)
-    scored: np.ndarray
-    reasons: np.ndarray
-    subgroups: dict[str, np.ndarray]
 
 
 class Sample:
@@ -50,21 +37,30 @@ class Sample:
         return value, np.nanpercentile(draws, [2.5, 97.5]).tolist()
 
 
-def judge(item: Item, evidence: Evidence) -> Figures:
+def judge(item: Rubric, limits: Gates, evidence: Evidence) -> Figures:
     """Every figure of the report, as plain JSON values."""
-    traits = {name: _trait(item, trait, evidence, t) for t, (name, trait) in enumerate(item.traits.items())}
+    traits = {name: _trait(limits, trait, evidence, t) for t, (name, trait) in enumerate(item.traits.items())}
     reasons, counts = np.unique(evidence.reasons[~evidence.scored], return_counts=True)
     return {
         "item": item.id,
         "responses": len(evidence.scored),
         "scored": int(evidence.scored.sum()),
-        "reasons": dict(zip(reasons.tolist(), counts.tolist(), strict=True)),
+        "reasons": dict(zip(map(str, reasons), counts.tolist(), strict=True)),
         **verdict(traits),
         "traits": traits,
     }
 
 
-def _trait(item: Item, trait: Trait, evidence: Evidence, t: int) -> Figures:
+def level_shares(item: Rubric, evidence: Evidence) -> dict[str, list[float]]:
+    """By trait, each level's share of the scores that the engine gave."""
+    given = evidence.engine[evidence.scored].astype(int)
+    return {
+        name: (np.bincount(given[:, t], minlength=len(levels)) / max(1, len(given))).tolist()
+        for t, (name, levels) in enumerate(item.levels.items())
+    }
+
+
+def _trait(limits: Gates, trait: Trait, evidence: Evidence, t: int) -> Figures:
     h, second, m, scored = evidence.human[:, t], evidence.second[:, t], evidence.engine[:, t], evidence.scored
     labelled, ran = np.isfinite(h), np.isfinite(m)
     # Humans may have labelled every deferred response but only a sample of the scored ones, so each label stands
@@ -87,13 +83,13 @@ def _trait(item: Item, trait: Trait, evidence: Evidence, t: int) -> Figures:
         "final": compare(labelled, np.where(scored, m, h)),
         "human_human": _between_humans(trait, weights[double], h[double], second[double]) if double.any() else None,
         "subgroups": {
-            name: _subgroups(trait, weights[judged], h[judged], m[judged], values[judged], item.gates.min_subgroup)
+            name: _subgroups(trait, weights[judged], h[judged], m[judged], values[judged], limits.min_subgroup)
             for name, values in evidence.subgroups.items()
         },
         "workload": _workload(trait, weights[judged], h[judged], m[judged], evidence.confidence[judged]),
         "calibration": _calibration(weights[judged], (h == m)[judged], evidence.confidence[judged]),
     }
-    return figures | {"gates": trait_gates(figures, item.gates)}
+    return figures | {"gates": trait_gates(figures, limits)}
 
 
 def _estimates(sample: Sample, statistics: dict[str, Callable[[np.ndarray], np.ndarray] | None]) -> Figures:

@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from suremark.items import Item
-from suremark.manifest import Manifest
+from suremark.items import Gates, Rubric
+from suremark.store import Manifest
 from suremark_training.validation import charts
 
 REASONS = {
@@ -27,12 +27,17 @@ def percent(value: float | None) -> str:
 
 
 def render_report(
-    item: Item, figures: dict[str, Any], manifest: Manifest | None = None, gallery: dict[str, Any] | None = None
+    item: Rubric,
+    limits: Gates,
+    figures: dict[str, Any],
+    manifest: Manifest | None = None,
+    gallery: dict[str, Any] | None = None,
 ) -> str:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     templates.filters |= {"number": number, "percent": percent}
     return templates.get_template("report.html").render(
         item=item,
+        limits=limits,
         figures=figures,
         manifest=manifest,
         gallery=gallery,

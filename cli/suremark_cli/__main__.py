@@ -1,0 +1,3 @@
+from suremark_cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""A private Ray on this machine, for `suremark serve` without a cluster."""

@@ -1,3 +1,0 @@
-from suremark.cli import main
-
-main()

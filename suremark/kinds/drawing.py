@@ -1,0 +1,90 @@
+"""Drawings, sent as image files."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import TYPE_CHECKING, cast
+
+from PIL import Image
+
+from suremark.errors import ResponseError
+from suremark.inputs import drawings
+from suremark.kinds.kind import Costs, Kind, Screen, Screened, lacking
+from suremark.models.hyperparameters import Hyperparameters
+from suremark.results import Reason, Response
+from suremark.screens import blank
+
+if TYPE_CHECKING:
+    from suremark.models.backbone import Backbone, ImageBackbone
+
+# All items share these threads, which bounds the number of images that are held at full size.
+DECODERS = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+LEAST_MEMORY = 2**19  # even a small file becomes a whole page
+TYPICAL_TOKENS = 2_048  # about 20 views of 100 inked patches
+
+
+class DrawingScreen(Screen):
+    def __init__(self, prompt: str | None, starter: bytes | None) -> None:
+        self._starter = None if starter is None else drawings.decode(starter)
+        self._starter_page = cache(self._fit_starter)
+
+    def check(self, responses: Sequence[Response]) -> list[Screened]:
+        return list(DECODERS.map(self._check, responses))
+
+    def prepare(self, responses: Sequence[Response], backbone: "Backbone") -> list[Screened]:
+        return list(DECODERS.map(partial(self._prepare, size=cast("ImageBackbone", backbone).size), responses))
+
+    def _check(self, response: Response) -> Screened:
+        image = self._read(response)
+        return image if isinstance(image, Screened) else Screened()
+
+    def _prepare(self, response: Response, size: int) -> Screened:
+        image = self._read(response)
+        if isinstance(image, Screened):
+            return image
+        # Trimming would move a drawing against the starter image that it is compared with.
+        page = drawings.to_page(image, size, trim=self._starter is None)
+        faint = blank.is_nearly_blank(page, self._starter_page(size))
+        return Screened(page, Reason.NEARLY_BLANK if faint else Reason.NONE)
+
+    def _read(self, response: Response) -> Image.Image | Screened:
+        """The drawing, or why there is none."""
+        if response.image is None:
+            return Screened.failure(lacking(response, "an image"))
+        try:
+            image = drawings.decode(response.image)
+        except ResponseError as error:
+            return Screened.failure(error)
+        return Screened(reason=Reason.BLANK) if blank.is_blank(image, self._starter) else image
+
+    def _fit_starter(self, size: int) -> drawings.Page | None:
+        return None if self._starter is None else drawings.to_page(self._starter, size, trim=False)
+
+
+def _memory(response: Response) -> int:
+    return 0 if response.image is None else max(len(response.image), LEAST_MEMORY)
+
+
+DRAWING = Kind(
+    name="drawing",
+    title="Drawings",
+    columns=("image",),
+    own_keys=("starter",),
+    screen=DrawingScreen,
+    costs=Costs(
+        express=4,
+        chunk=16,
+        chunk_bytes=32 * 2**20,
+        by_size=False,
+        block=32,
+        memory=_memory,
+        tokens=lambda _: TYPICAL_TOKENS,
+    ),
+    family="vit",
+    default_backbone="vit_base_patch16_224.augreg2_in21k_ft_in1k",
+    hyperparameters=Hyperparameters(epochs=8, learning_rate=7e-4),
+    has_views=True,
+    has_cuts=False,
+    takes_remedies=False,
+)

@@ -1,0 +1,74 @@
+"""Load stored versions so that they can score. Versions with the same backbone share one copy of it."""
+
+import os
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+import safetensors.torch
+
+from suremark.errors import SuremarkError
+from suremark.kinds import Screen
+from suremark.models import hub
+from suremark.models.adapter import Adapter
+from suremark.models.backbone import Backbone
+from suremark.models.families import hub_reference, load_backbone
+from suremark.models.runtime import Runtime
+from suremark.names import with_revision
+from suremark.scoring.confidence import Aggregation
+from suremark.scoring.prediction import Predictor
+from suremark.screens.familiarity import Familiarity
+from suremark.store import Manifest, Store
+from suremark.store.manifest import STARTER, WEIGHTS
+
+LOADED_VERSIONS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """A stored version, ready to score."""
+
+    manifest: Manifest
+    backbone: Backbone
+    screen: Screen
+    predictor: Predictor
+
+
+class Loader:
+    def __init__(self, store: Store, runtime: Runtime) -> None:
+        self._store, self._runtime = store, runtime
+        self._backbones: dict[tuple[str, str], Backbone] = {}
+        self._loading_backbone = threading.Lock()
+        self.load = lru_cache(LOADED_VERSIONS)(self._load)
+
+    def _load(self, item: str, number: int) -> Version:
+        manifest = self._store.manifest(item, number)
+        rubric, model, backbone = manifest.item, manifest.model, self._backbone(manifest)
+        tensors = safetensors.torch.load(self._store.read(manifest, WEIGHTS))
+        adapter = Adapter.from_tensors(tensors, model.skip_blank).to(self._runtime)
+        aggregation = Aggregation.of(rubric, model, manifest.threshold)
+        predictor = Predictor(adapter, aggregation, Familiarity.from_tensors(tensors))
+        starter = self._store.read(manifest, STARTER) if STARTER in manifest.files else None
+        return Version(manifest, backbone, rubric.response_kind.screen(rubric.prompt, starter), predictor)
+
+    def _backbone(self, manifest: Manifest) -> Backbone:
+        family, reference = key = manifest.item.response_kind.family, backbone_reference(manifest)
+        with self._loading_backbone:
+            if key not in self._backbones:
+                self._backbones[key] = load_backbone(family, reference, self._runtime)
+        backbone = self._backbones[key]
+        if backbone.fingerprint != manifest.model.fingerprint:
+            raise SuremarkError(
+                f"The backbone {backbone.pretrained} is not the one that {manifest.item.id} version {manifest.version} "
+                "was trained on. Restore the backbone's files, or train again."
+            )
+        return backbone
+
+
+def backbone_reference(manifest: Manifest) -> str:
+    """The version's backbone, as `hub.fetch` takes it."""
+    name, revision = hub_reference(manifest.item.response_kind.family, manifest.model.backbone), manifest.model.revision
+    if revision is None and not os.path.isdir(name):
+        # Format 1 has no revision. Its versions ran on whichever commit the machine had, so that is the one to keep.
+        revision = hub.cached_revision(name) or hub.PINNED.get(name)
+    return with_revision(name, revision)

@@ -1,0 +1,89 @@
+"""Run responses of many items through one backbone, a round of views at a time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from suremark.inputs import ModelInput
+from suremark.models.adapter import Adapter
+from suremark.models.backbone import Backbone
+from suremark.scoring.confidence import Aggregation, aggregate, settled, softmax
+from suremark.screens.familiarity import Familiarity, measure
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """All that one version adds to its backbone."""
+
+    adapter: Adapter
+    aggregation: Aggregation
+    familiarity: Familiarity
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probabilities: list[float]
+    levels: list[int]
+    confidence: float
+    views: int
+    familiar: bool
+
+
+@dataclass
+class _Pending:
+    """The responses of one version that need more views."""
+
+    predictor: Predictor
+    rows: np.ndarray
+    views: np.ndarray  # the probabilities of the views seen so far
+
+    def next_views(self) -> range:
+        seen = self.views.shape[1]
+        return range(seen, next(n for n in self.predictor.aggregation.rounds if n > seen))
+
+
+def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequence[Predictor]) -> list[Prediction]:
+    """Predict `inputs[i]` with `predictors[i]`. Each round of views is one batch, whatever the versions."""
+    rows_of = defaultdict(list)
+    for row, predictor in enumerate(predictors):
+        rows_of[predictor].append(row)
+    pending = [
+        _Pending(predictor, np.array(rows), np.empty((len(rows), 0, sum(predictor.aggregation.sizes))))
+        for predictor, rows in rows_of.items()
+    ]
+    familiar = None
+    done: dict[int, Prediction] = {}
+
+    while pending:
+        work = [(row, view) for group in pending for row in group.rows for view in group.next_views()]
+        batch = [inputs[row] for row, _ in work]
+        features = backbone.features(batch, [predictors[row].adapter for row, _ in work], [view for _, view in work])
+        if familiar is None:  # judged on view 0 alone, so that early stopping cannot change it
+            unperturbed = sorted((row, place) for place, (row, view) in enumerate(work) if view == 0)
+            familiar = _familiar(backbone, pending, inputs, features[[place for _, place in unperturbed]])
+        start = 0
+        for group in pending:
+            aggregation, shape = group.predictor.aggregation, (len(group.rows), len(group.next_views()), -1)
+            part = slice(start, start := start + shape[0] * shape[1])
+            logits = group.predictor.adapter.logits(features[part], batch[part]).view(shape).numpy()
+            views = np.concatenate([group.views, softmax(logits, aggregation.sizes)], axis=1)
+
+            stops = settled(views, aggregation)
+            found = aggregate(views[stops], aggregation)
+            columns = (group.rows[stops], found.probabilities, found.levels, found.confidence)
+            for row, p, levels, confidence in zip(*(column.tolist() for column in columns), strict=True):
+                done[row] = Prediction(p, levels, confidence, views.shape[1], bool(familiar[row]))
+            group.rows, group.views = group.rows[~stops], views[~stops]
+        pending = [group for group in pending if len(group.rows)]
+    return [done[row] for row in range(len(inputs))]
+
+
+def _familiar(backbone: Backbone, groups: list[_Pending], inputs: Sequence[ModelInput], features: Tensor) -> np.ndarray:
+    measures = measure(backbone, [(group.predictor.familiarity, group.rows) for group in groups], inputs, features)
+    familiar = np.ones(len(inputs), bool)
+    for group in groups:
+        familiar[group.rows] = group.predictor.familiarity.is_familiar(measures[group.rows])
+    return familiar

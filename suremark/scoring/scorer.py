@@ -1,0 +1,141 @@
+"""Score responses in this process. The service's replicas run this same code."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from suremark.errors import SuremarkError
+from suremark.inputs import ModelInput
+from suremark.kinds import Screened
+from suremark.models.runtime import Runtime
+from suremark.results import Decision, ItemInfo, Response, Result, TraitResult
+from suremark.scoring.batching import response_batches
+from suremark.scoring.decision import Screens, decide
+from suremark.scoring.intake import Intake
+from suremark.scoring.loading import LOADED_VERSIONS, Loader, Version
+from suremark.scoring.prediction import Prediction, predict
+from suremark.store import Manifest, Store
+
+
+class Waiting(NamedTuple):
+    """A response that has been screened, and that the model has yet to see."""
+
+    intake: Intake
+    version: Version
+    input: ModelInput
+    screens: Screens
+
+
+class Unloadable(NamedTuple):
+    manifest: Manifest | None  # if that much could be read: it has the item's alert phrases, which apply even now
+    error: SuremarkError
+
+
+Prepared = list[Result | Waiting]  # a batch in which only the responses that need no model have their results
+Find = Callable[[str, int | None], Version | Unloadable]
+
+
+class Scorer:
+    def __init__(self, store: Store | str | os.PathLike[str] | None = None, runtime: Runtime | None = None) -> None:
+        self.store = store if isinstance(store, Store) else Store(store)
+        self.runtime = runtime or Runtime.detect()
+        self._loader = Loader(self.store, self.runtime)
+
+    def describe(self, item: str, version: int | None = None) -> ItemInfo:
+        """Load the version (by default the live one), or raise why it cannot score."""
+        return self.load(item, version).manifest.info()
+
+    def load(self, item: str, version: int | None = None) -> Version:
+        return self._loader.load(item, self.store.manifest(item).version if version is None else version)
+
+    def score(self, responses: Iterable[Response]) -> list[Result]:
+        """One result for each response, in order. A bad response gives an error result and raises nothing."""
+        return list(self.stream(responses))
+
+    def stream(self, responses: Iterable[Response]) -> Iterator[Result]:
+        """The same, holding two batches in memory at a time. An item keeps its version to the end."""
+        pinned = lru_cache(LOADED_VERSIONS)(self._find)
+        with ThreadPoolExecutor(1) as decoder:  # it prepares the next batch while the model works on this one
+            ahead = (decoder.submit(self.prepare, batch, pinned) for batch in response_batches(responses))
+            for current, _ in pairwise(chain(ahead, [None])):
+                assert current is not None
+                yield from self.finish([current.result()])[0]
+
+    def prepare(self, batch: Sequence[Response], find: Find | None = None) -> Prepared:
+        """The first half of scoring: find the versions, then clean and screen the responses."""
+        find = find or lru_cache(LOADED_VERSIONS)(self._find)
+        prepared: dict[int, Result | Waiting] = {}
+        rows_of = defaultdict(list)
+        for row, response in enumerate(batch):
+            found = find(response.item, response.version)
+            if isinstance(found, Version):
+                rows_of[found].append(row)
+            else:
+                prepared[row] = Intake.of(response, found.manifest).failed(found.error)
+        for version, rows in rows_of.items():
+            screened = version.screen.prepare([batch[row] for row in rows], version.backbone)
+            for row, outcome in zip(rows, screened, strict=True):
+                prepared[row] = _after_screening(Intake.of(batch[row], version.manifest), version, outcome)
+        return [prepared[row] for row in range(len(batch))]
+
+    def finish(self, batches: Sequence[Prepared]) -> list[list[Result]]:
+        """The second half: run each backbone once over all the batches, and decide."""
+        waiting = defaultdict(list)
+        for entry in chain.from_iterable(batches):
+            if isinstance(entry, Waiting):
+                waiting[entry.version.backbone].append(entry)
+        predictions = {
+            backbone: iter(predict(backbone, [e.input for e in entries], [e.version.predictor for e in entries]))
+            for backbone, entries in waiting.items()
+        }
+        return [
+            [e if isinstance(e, Result) else self._result(e, next(predictions[e.version.backbone])) for e in batch]
+            for batch in batches
+        ]
+
+    def _find(self, item: str, version: int | None) -> Version | Unloadable:
+        try:
+            return self.load(item, version)
+        except SuremarkError as error:
+            with suppress(SuremarkError):
+                return Unloadable(self.store.manifest(item, version), error)
+            return Unloadable(None, error)
+
+    def _result(self, entry: Waiting, prediction: Prediction) -> Result:
+        manifest, screens = entry.version.manifest, entry.screens._replace(familiar=prediction.familiar)
+        decision, reason = decide(screens, prediction.confidence, manifest.threshold)
+        scored, probabilities = decision is Decision.SCORED, iter(prediction.probabilities)
+        traits = {}
+        for (name, trait), index in zip(manifest.item.traits.items(), prediction.levels, strict=True):
+            level, by_level = trait.levels[index], dict(zip(trait.levels, probabilities, strict=False))
+            traits[name] = TraitResult(level if scored else None, level, by_level)
+        levels = {name: trait.suggested for name, trait in traits.items()}
+        return Result(
+            **vars(entry.intake),
+            decision=decision,
+            reason=reason,
+            traits=traits,
+            confidence=prediction.confidence,
+            views=prediction.views,
+            runtime=self.runtime.name,
+            progression=manifest.policy.progression_level(levels) if scored else None,
+        )
+
+
+def tokens(batch: Prepared) -> int:
+    """About how many tokens the backbones will read to finish the batch."""
+    waiting = (entry for entry in batch if isinstance(entry, Waiting))
+    return sum(entry.version.manifest.item.response_kind.costs.tokens(entry.input) for entry in waiting)
+
+
+def _after_screening(intake: Intake, version: Version, screened: Screened) -> Result | Waiting:
+    screens = Screens(intake.alert, screened.reason)
+    if screened.input is not None:
+        return Waiting(intake, version, screened.input, screens)
+    decision, reason = decide(screens, None, version.manifest.threshold)
+    return Result(**vars(intake), decision=decision, reason=reason, detail=screened.detail)

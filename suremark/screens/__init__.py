@@ -1,0 +1,1 @@
+"""Checks that can keep a response from being scored, however confident the model is."""

@@ -1,0 +1,107 @@
+"""The record of one version, which is a model's weights plus a policy for using them. It holds no student work.
+
+So that releases can run side by side during an upgrade, a key that is added to any of these classes must default to
+None, meaning "as before". None is never written, so only the versions that use the new key are closed to older readers.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from suremark.items import Policy, Rubric, Table
+from suremark.results import ItemInfo
+
+FORMAT = 2
+WEIGHTS = "weights.safetensors"
+SPLITS = "splits.json"
+HELD_OUT = "held-out.parquet"
+REPORT = "report.html"
+STARTER = "starter"
+
+
+class Binding(BaseModel):
+    """A part that decides results, so a reader must understand all of it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Record(BaseModel):
+    """A part that only says what happened. A reader keeps the keys that it does not know, and scores all the same."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+
+class StoredFile(Binding):
+    folder: str  # under the item's `files`; versions that share weights name the same one
+    sha256: str
+
+
+class Model(Binding):
+    """What it takes, beside the weights file, to get the predictions that were validated."""
+
+    backbone: str
+    revision: str | None = None  # the hub's commit; None for a folder, and in format 1, which did not record it
+    fingerprint: str
+    cuts: dict[str, list[float]]  # by trait; a trait without cuts takes its most probable level
+    views: int
+    eta: float
+    early_stopping: bool
+    skip_blank: bool
+
+
+class Expected(Record):
+    """What validation found, for monitoring to compare live scoring with."""
+
+    deferral_rate: float
+    level_shares: dict[str, list[float]]  # by trait, each level's share of the scores that the engine gave
+    mean_views: float
+
+
+class Comparison(Record):
+    """How the version did against the one that was live when it was made."""
+
+    version: int
+    n: int = 0  # the responses that they were compared on
+    traits: dict[str, dict[str, float]] = {}  # each trait's agreement with the rater, under `live` and `new`
+    worse: list[str] = []  # the traits on which the new version falls behind
+    note: str | None = None  # why they could not be compared
+
+
+class TrainingRecord(Record):
+    tables: list[Table]
+    data_sha256: list[str]  # of each table
+    inputs_sha256: str  # of everything that the version was made from
+    settings: dict[str, Any]  # the rest of the item's recipe
+    recipe: dict[str, Any]  # the hyperparameters
+    runtime: str
+    libraries: dict[str, str]
+    epoch: int  # of the checkpoint that was kept
+    splits: dict[str, int]
+    left_out: dict[str, int]
+    augmentation: dict[str, dict[str, Any]]
+
+
+class Manifest(Binding):
+    format: int = FORMAT
+    version: int
+    created: datetime
+    item: Rubric
+    model: Model
+    policy: Policy
+    threshold: float | None = None  # what the policy's deferral came to; None defers everything
+    files: dict[str, StoredFile]
+
+    blockers: list[str]  # the gates that it did not pass, in words
+    expected: Expected
+    comparison: Comparison | None = None
+    training: TrainingRecord
+    validation: dict[str, Any]  # the report's figures, as `suremark evaluate --json` gives them; they are only shown
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=1, exclude_none=True)
+
+    def info(self) -> ItemInfo:
+        item = self.item
+        columns = {"id": item.columns.id, **item.response_columns}
+        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, self.policy.read_behind)

@@ -1,0 +1,1 @@
+"""An item's scored responses: read from its tables, checked, screened and split."""

@@ -1,0 +1,1 @@
+"""Turn a deferral policy into a threshold on confidence."""

@@ -1,0 +1,95 @@
+"""What is chosen on validation rows: the checkpoint, the calibration, and each trait's decision rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from suremark.models.adapter import Adapter
+from suremark.scoring.confidence import by_trait, choose_level
+from suremark_training.fitting.loss import Scale
+from suremark_training.validation.statistics import agreement, qwk
+
+CUT_STEP = 0.02
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A checkpoint, with the correction of its logits and its cut points."""
+
+    checkpoint: int
+    gain: np.ndarray  # calibrated logits are logits * gain + shift
+    shift: np.ndarray
+    cuts: tuple[tuple[float, ...], ...]
+
+    def applied_to(self, adapter: Adapter) -> Adapter:
+        """The calibration folded into the head, so that scoring knows nothing of it."""
+        gain, shift, head = torch.tensor(self.gain).float(), torch.tensor(self.shift).float(), dict(adapter.head)
+        head |= {"weight": head["weight"] * gain[:, None], "bias": head["bias"] * gain + shift}
+        if "ngrams" in head:
+            head["ngrams"] = head["ngrams"] * gain
+        return replace(adapter, head=head)
+
+
+def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], with_cuts: bool) -> Calibration:
+    """`logits` is (checkpoints, rows, levels), from models that were not fitted on those rows.
+
+    Without `with_cuts` only a temperature is fitted, and the most probable level is given, as the drawing paper does.
+    """
+    sizes = [scale.size for scale in scales]
+    candidates = []
+    for checkpoint, values in enumerate(logits):
+        gains, shifts, cuts, kappas = [], [], [], []
+        for part, human, scale in zip(by_trait(values, sizes), labels.T, scales, strict=True):
+            part, human = part[np.isfinite(human)], human[np.isfinite(human)].astype(int)
+            gain, shift = calibrate(part, human, with_shift=with_cuts)
+            p = softmax(part * gain + shift, axis=1) if len(part) else part
+            cuts.append(choose_cuts(p, human) if with_cuts and (scale.ordered or scale.size == 2) else ())
+            kappas.append(agreement(human, choose_level(p, cuts[-1])[0], scale.ordered))
+            gains.append(np.full(scale.size, gain))
+            shifts.append(shift)
+        calibration = Calibration(checkpoint, np.concatenate(gains), np.concatenate(shifts), tuple(cuts))
+        candidates.append((np.nan_to_num(kappas).mean(), checkpoint, calibration))
+    return max(candidates)[2]
+
+
+def calibrate(logits: np.ndarray, labels: np.ndarray, with_shift: bool) -> tuple[float, np.ndarray]:
+    """A gain and a shift for each level, by maximum likelihood with priors that keep a few rows from swaying them."""
+    truth = np.eye(logits.shape[1])[labels]
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        gain = np.exp(x[0])
+        log_p = log_softmax(logits * gain + x[1:], axis=1)
+        residual = np.exp(log_p) - truth
+        slope = np.append((residual * logits).sum() * gain, residual.sum(0) * with_shift)
+        return -(log_p * truth).sum() + x @ x, slope + 2 * x
+
+    x = np.zeros(1 + logits.shape[1])
+    if len(labels):
+        x = minimize(loss, x, jac=True, method="L-BFGS-B").x
+    return float(np.exp(x[0])), x[1:]
+
+
+def choose_cuts(p: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:
+    """Cut points on the expected level that maximise QWK, which for two levels is kappa.
+
+    Each label counts half as given and half as its calibrated probabilities. By the labels alone, the cuts of a
+    rare level would follow its two or three responses.
+    """
+    size = p.shape[1]
+    expected, truth = p @ np.arange(size), (np.eye(size)[labels] + p) / 2
+    human, engine = np.tile(np.arange(size), size), np.repeat(np.arange(size), size)
+
+    def quality(cuts: np.ndarray) -> float:
+        confusion = np.eye(size)[np.searchsorted(cuts, expected, side="right")].T @ truth
+        return float(np.nan_to_num(qwk(human, engine, confusion.ravel())))
+
+    cuts = np.arange(size - 1) + 0.5
+    offsets = sorted(np.arange(-0.4, 0.41, CUT_STEP), key=abs)  # of equals, the nearest to rounding wins
+    for k in [*range(size - 1)] * 2:
+        trials = [np.concatenate([cuts[:k], [k + 0.5 + offset], cuts[k + 1 :]]) for offset in offsets]
+        cuts = max(trials, key=quality)
+    return tuple(cuts.round(2).tolist())

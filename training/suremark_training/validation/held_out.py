@@ -1,0 +1,153 @@
+"""The rows that a version is judged on: what models that never saw them predicted, and what the raters said.
+
+A version stores these, so that any policy can be applied to them later with no model. They hold no student work.
+"""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from suremark.errors import NeedsUpgrade
+from suremark.items import Item, Rubric
+from suremark.results import Reason
+from suremark.scoring.confidence import Aggregation, replay_views
+from suremark.scoring.decision import Screens, decide
+from suremark.store.manifest import Model
+from suremark_training.data.dataset import Dataset
+from suremark_training.data.splits import hashed_ids
+from suremark_training.validation.evidence import Evidence
+
+Cuts = Sequence[Sequence[float]]  # by trait
+COLUMNS = ("ids", "groups", "judged", "models", "views", "reasons", "alerts", "familiar", "labels", "subgroups")
+SMALL_GROUP = "(small group {})"
+
+
+class Predicted(NamedTuple):
+    """What one model made of the rows that were held out from it."""
+
+    rows: np.ndarray
+    judged: np.ndarray
+    cuts: Cuts
+    views: np.ndarray
+    familiar: np.ndarray
+
+
+class Replayed(NamedTuple):
+    """What the service would answer for each row."""
+
+    probabilities: np.ndarray
+    levels: np.ndarray
+    confidence: np.ndarray
+    views: np.ndarray  # how many it would take
+    reasons: np.ndarray  # "" where the row is scored
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The arrays have one entry for each response."""
+
+    rubric: Rubric
+    model: Model
+    salt: str
+    cuts: list[Cuts]  # of each model that made predictions
+
+    ids: np.ndarray  # hashed with the salt
+    groups: np.ndarray  # responses that share a student or an answer have one number
+    judged: np.ndarray  # false where the row's label helped to calibrate its own prediction
+    models: np.ndarray  # which model predicted the row
+    views: np.ndarray  # (responses, views, levels): probabilities
+    reasons: np.ndarray  # from the kind's screens
+    alerts: np.ndarray
+    familiar: np.ndarray
+    labels: np.ndarray  # (responses, traits, 2 raters)
+    subgroups: np.ndarray  # (responses, subgroup columns)
+
+    @classmethod
+    def of(cls, item: Item, model: Model, data: Dataset, predicted: Sequence[Predicted], salt: str) -> "HeldOut":
+        data = data[np.concatenate([part.rows for part in predicted])]
+        judged = np.concatenate([part.judged for part in predicted])
+        return cls(
+            rubric=Rubric.of(item),
+            model=model,
+            salt=salt,
+            cuts=[part.cuts for part in predicted],
+            ids=hashed_ids(salt, data.ids),
+            groups=data.groups,
+            judged=judged,
+            models=np.repeat(np.arange(len(predicted)), [len(part.rows) for part in predicted]),
+            views=np.concatenate([part.views for part in predicted]),
+            reasons=np.array([reason.value for reason in data.reasons], dtype=object),
+            alerts=data.alerts,
+            familiar=np.concatenate([part.familiar for part in predicted]),
+            labels=data.labels,
+            subgroups=_without_small_names(data.subgroups, judged, item.gates.min_subgroup),
+        )
+
+    @classmethod
+    def from_parquet(cls, data: bytes, rubric: Rubric, model: Model) -> "HeldOut":
+        table = pyarrow.parquet.ParquetFile(io.BytesIO(data)).read()
+        if unknown := [name for name in table.column_names if name not in COLUMNS]:
+            raise NeedsUpgrade(f"The held-out rows of {rubric.id} have {unknown[0]}, from a newer Suremark. Upgrade.")
+        texts = ("ids", "reasons", "subgroups")
+        arrays = {name: np.array(table[name].to_pylist(), object if name in texts else None) for name in COLUMNS}
+        facts = json.loads(table.schema.metadata[b"suremark"])
+        return cls(rubric, model, facts["salt"], facts["cuts"], **arrays)
+
+    def to_parquet(self) -> bytes:
+        facts = {"suremark": json.dumps({"salt": self.salt, "cuts": self.cuts})}
+        table, file = pa.table({name: getattr(self, name).tolist() for name in COLUMNS}, metadata=facts), io.BytesIO()
+        pyarrow.parquet.write_table(table, file)
+        return file.getvalue()
+
+    @property
+    def out_of_fold(self) -> bool:
+        return len(self.cuts) > 1
+
+    @cached_property
+    def _screens(self) -> list[Screens]:
+        return list(map(Screens, self.alerts.tolist(), map(Reason, self.reasons), self.familiar.tolist()))
+
+    def replay(self, threshold: float | None) -> Replayed:
+        """Answer every row as the service would: with the same early stopping, and by the same `decide`."""
+        shipped, parts = Aggregation.of(self.rubric, self.model, threshold), []
+        for number, cuts in enumerate(self.cuts):  # each model's rows lie together, in this order
+            aggregation = replace(shipped, cuts=tuple(map(tuple, cuts)))
+            found, views = replay_views(self.views[self.models == number], aggregation)
+            parts.append((found.probabilities, found.levels, found.confidence, views))
+        probabilities, levels, confidence, views = map(np.concatenate, zip(*parts, strict=True))
+        decisions = map(decide, self._screens, confidence.tolist(), repeat(threshold))
+        reasons = np.array([reason for _, reason in decisions], dtype=object)
+        return Replayed(probabilities, levels, confidence, views, reasons)
+
+    def evidence(self, threshold: float | None) -> Evidence:
+        """The judged rows, as the service would answer them."""
+        replayed, judged = self.replay(threshold), self.judged
+        return Evidence(
+            human=self.labels[judged, :, 0],
+            second=self.labels[judged, :, 1],
+            engine=replayed.levels[judged].astype(float),
+            confidence=replayed.confidence[judged],
+            scored=replayed.reasons[judged] == Reason.NONE,
+            reasons=replayed.reasons[judged],
+            subgroups=dict(zip(self.rubric.subgroups, self.subgroups[judged].T, strict=True)),
+        )
+
+
+def _without_small_names(subgroups: np.ndarray, judged: np.ndarray, least: int) -> np.ndarray:
+    """A small group's name could identify a student, so it is replaced by a number."""
+    hidden = subgroups.copy()
+    for column in hidden.T:
+        sizes, numbers = Counter(column[judged]), dict[str, int]()
+        for row, name in enumerate(column):
+            if name and sizes[name] < least:
+                column[row] = SMALL_GROUP.format(numbers.setdefault(name, len(numbers) + 1))
+    return hidden
