@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from suremark import Response, Store, load_item
+from suremark.inputs.responses import wanted
 from suremark.items import Item
-from suremark_training.data.dataset import responses_of
 from suremark_training.data.labels import read_labels
+from suremark_training.data.tables import responses_of
 from suremark_training.train import train
 
 RESAMPLES = 1_000
@@ -25,12 +26,12 @@ def live_item(folder: Path, store: Store, overrides: Sequence[str] = ()) -> Item
         print(f"{item.id}: trained in {time.perf_counter() - started:.0f} s. {manifest.blockers}", file=sys.stderr)
     if store.live(item.id) is None:
         store.promote(item.id, store.versions(item.id)[-1], force=True)
-    return store.manifest(item.id).item
+    return item
 
 
 def test_table(item: Item, folder: Path) -> tuple[list[Response], np.ndarray, np.ndarray]:
     """The responses, their first rater's levels, and a number for each student."""
-    content, problems = {item.content: [item.content]}, list[str]()
+    content, problems = wanted(item.response_columns), list[str]()
     rows = list(read_labels(item, str(folder / "test.csv"), problems, content, {"student": ["student"]}))
     students = np.unique([row.row.cells.get("student", row.id) for row in rows], return_inverse=True)[1]
     return list(responses_of(item, rows)), np.array([row.first for row in rows]), students

@@ -21,9 +21,10 @@ from suremark import Scorer, Store
 from suremark.items import Item, Training
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, plain_features
-from suremark.scoring.confidence import Aggregation, accepted, aggregate, softmax
+from suremark.scoring.confidence import Aggregation, aggregate, softmax
 from suremark.scoring.prediction import predict
-from suremark_training.data.dataset import load_dataset, read_tables
+from suremark_training.data.dataset import load_dataset
+from suremark_training.data.tables import read_tables
 from suremark_training.fitting.fitter import Fitter
 from suremark_training.validation import statistics as st
 
@@ -32,18 +33,20 @@ BANDS = 5
 
 def frozen_head(item: Item) -> Adapter:
     fitter = Fitter(item.model_copy(update={"training": Training(epochs=0)}))
-    return fitter.fit(load_dataset(item, read_tables(item), fitter.screen)[0]).checkpoints[-1]
+    return fitter.fit(load_dataset(item, read_tables(item), fitter.backbone)).checkpoints[-1]
 
 
 def all_views(
-    backbone: Backbone, adapter: Adapter, pages: Sequence[Any], method: Aggregation
+    backbone: Backbone, adapter: Adapter, pages: Sequence[Any], aggregation: Aggregation
 ) -> tuple[np.ndarray, float]:
     """The probabilities of each view, and the milliseconds that one view of one drawing takes."""
     started = time.perf_counter()
-    logits = [adapter.logits(plain_features(backbone, pages, adapter, view), pages) for view in range(method.views)]
-    return softmax(np.stack(logits, 1), method.sizes), 1000 * (time.perf_counter() - started) / len(
+    logits = [
+        adapter.logits(plain_features(backbone, pages, adapter, view), pages) for view in range(aggregation.views)
+    ]
+    return softmax(np.stack(logits, 1), aggregation.sizes), 1000 * (time.perf_counter() - started) / len(
         pages
-    ) / method.views
+    ) / aggregation.views
 
 
 def main() -> None:
@@ -54,23 +57,23 @@ def main() -> None:
     arguments = parser.parse_args()
     item = live_item(arguments.folder, arguments.store, arguments.set)
     version = Scorer(arguments.store).load(item.id)
-    backbone, ours, method = version.backbone, version.model.adapter, version.model.method
+    backbone, ours, aggregation = version.backbone, version.predictor.adapter, version.predictor.aggregation
     responses, labels, students = test_table(item, arguments.folder)
-    pages, human = [screened.input for screened in version.screen(responses)], labels[:, 0]
+    pages, human = [screened.input for screened in version.screen.prepare(responses, version.backbone)], labels[:, 0]
 
     frozen = frozen_head(item)
-    frozen_view, frozen_ms = all_views(backbone, frozen, pages, replace(method, views=1))
-    views, ms = all_views(backbone, ours, pages, method)
+    frozen_view, frozen_ms = all_views(backbone, frozen, pages, replace(aggregation, views=1))
+    views, ms = all_views(backbone, ours, pages, aggregation)
     started = time.perf_counter()
-    fast = predict(backbone, pages, [version.model] * len(pages))
+    fast = predict(backbone, pages, [version.predictor] * len(pages))
     fast_ms = 1000 * (time.perf_counter() - started) / len(pages)
     level, confidence = np.array([p.levels[0] for p in fast]), np.array([p.confidence for p in fast])
-    full = aggregate(views, method)
+    full = aggregate(views, aggregation)
 
     def row(name: str, adapter: Adapter, m: np.ndarray, milliseconds: float) -> list[object]:
         w = np.ones(len(m))
         macro = [
-            np.mean([np.nan_to_num(f(human, m, w, k)) for k in range(method.sizes[0])])
+            np.mean([np.nan_to_num(f(human, m, w, k)) for k in range(aggregation.sizes[0])])
             for f in (st.precision, st.recall, st.f1)
         ]
         accuracy, qwk = (with_interval(partial(f, human, m), students) for f in (st.exact, st.qwk))
@@ -92,16 +95,16 @@ def main() -> None:
     print_table(
         ["Aggregation", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
         [
-            row("Frozen", frozen, aggregate(frozen_view, method).levels[:, 0], frozen_ms),
-            row("LoRA", ours, aggregate(views[:, :1], method).levels[:, 0], ms),
-            row("CA-Uniform", ours, aggregate(views, replace(method, eta=1)).levels[:, 0], ms * method.views),
-            row("CA-Selective", ours, full.levels[:, 0], ms * method.views),
+            row("Frozen", frozen, aggregate(frozen_view, aggregation).levels[:, 0], frozen_ms),
+            row("LoRA", ours, aggregate(views[:, :1], aggregation).levels[:, 0], ms),
+            row("CA-Uniform", ours, aggregate(views, replace(aggregation, eta=1)).levels[:, 0], ms * aggregation.views),
+            row("CA-Selective", ours, full.levels[:, 0], ms * aggregation.views),
             row("Fast path", ours, level, fast_ms),
         ],
     )
 
-    scored = accepted(confidence, method.threshold)
-    same = (scored == accepted(full.confidence, method.threshold)) & (~scored | (level == full.levels[:, 0]))
+    scored = confidence >= aggregation.threshold
+    same = (scored == (full.confidence >= aggregation.threshold)) & (~scored | (level == full.levels[:, 0]))
     print(f"Early stopping: {np.mean([p.views for p in fast]):.1f} views; {same.sum()} of {len(same)} decisions kept.")
     for name, m, sure in (
         ("CA-Selective", full.levels[:, 0], full.confidence),

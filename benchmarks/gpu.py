@@ -14,30 +14,40 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import timm
 import torch
 
+import bare_image  # noqa: F401
 import peers
 from printing import print_machine, print_table, spread
-from suremark.inputs.drawings import Page, decode, is_blank, is_nearly_blank, to_page
+from suremark.inputs.drawings import Page, decode, to_page
+from suremark.kinds import DRAWING
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import plain_features
+from suremark.models.families import load_backbone
+from suremark.models.hub import Pretrained
 from suremark.models.runtime import Runtime
-from suremark.models.vit import Vit, load_vit
-from suremark.scoring.confidence import Aggregation, accepted
-from suremark.scoring.prediction import Model, Prediction, predict
+from suremark.models.vit import Vit
+from suremark.scoring.confidence import Aggregation
+from suremark.scoring.prediction import Prediction, Predictor, predict
+from suremark.screens.blank import is_blank, is_nearly_blank
 from suremark.screens.familiarity import Familiarity
 from suremark_training.data.synthetic_items import draw_diffusion
-from suremark_training.fitting.adapters import RECIPES, Examples, fit
+from suremark_training.fitting.adapters import Examples, fit
 from suremark_training.fitting.loss import Scale
 
-METHOD = Aggregation((peers.LEVELS,), ((),), views=20, eta=0.75, threshold=0.8, early_stopping=True)
+AGGREGATION = Aggregation((peers.LEVELS,), ((),), views=20, eta=0.75, threshold=0.8, early_stopping=True)
 USUAL_VIEWS = 8  # what early stopping takes on real drawings
 BATCH = 64  # drawings, as in a scorer's dynamic batch
 ROUNDS = 3
 DECODERS = ThreadPoolExecutor(os.cpu_count())
+
+
+def random_vit(architecture: str, at: Runtime) -> Vit:
+    return Vit(Pretrained(architecture, None, Path()), timm.create_model(architecture, num_classes=0), at)
 
 
 def drawings(count: int, seed: int) -> list[bytes]:
@@ -54,35 +64,38 @@ def page_of(file: bytes) -> Page:
     return page
 
 
-def fitted(backbone: Vit, files: Sequence[bytes], epochs: int) -> Model:
+def fitted(backbone: Vit, files: Sequence[bytes], epochs: int) -> Predictor:
     pages = list(DECODERS.map(page_of, files))
     labels = torch.tensor([[[number % peers.LEVELS, torch.nan]] for number in range(len(pages))])
     examples = Examples(pages, labels, [Scale(peers.LEVELS, ordered=True)])
-    adapter = fit(backbone, examples, replace(RECIPES["drawing"], epochs=epochs), Adapter(), seed=0)[-1]
+    adapter = fit(backbone, examples, replace(DRAWING.hyperparameters, epochs=epochs), Adapter(), seed=0)[-1]
     features = plain_features(backbone, pages[: peers.BATCH], adapter.to(backbone.runtime))
-    return Model(adapter, METHOD, Familiarity.summarise(backbone, pages[: peers.BATCH], features))
+    return Predictor(adapter, AGGREGATION, Familiarity.summarise(backbone, pages[: peers.BATCH], features))
 
 
-def score(backbone: Vit, model: Model, method: Aggregation, files: Sequence[bytes]) -> list[Prediction]:
-    model, pages = Model(model.adapter.to(backbone.runtime), method, model.familiarity), DECODERS.map(page_of, files)
+def score(backbone: Vit, model: Predictor, aggregation: Aggregation, files: Sequence[bytes]) -> list[Prediction]:
+    model, pages = (
+        Predictor(model.adapter.to(backbone.runtime), aggregation, model.familiarity),
+        DECODERS.map(page_of, files),
+    )
     batches = ([next(pages) for _ in files[k : k + BATCH]] for k in range(0, len(files), BATCH))
     return [found for batch in batches for found in predict(backbone, batch, [model] * len(batch))]
 
 
 def check_agreement(weights: str, at: Runtime, count: int) -> None:
-    backbone, files = Vit(load_vit(weights), at), drawings(count, 1)
+    backbone, files = load_backbone(DRAWING.family, weights, at), drawings(count, 1)
     model = fitted(backbone, drawings(count, 2), epochs=2)
-    exact = Vit(load_vit(weights), Runtime(at.device, "fp32"))
+    exact = load_backbone(DRAWING.family, weights, Runtime(at.device, "fp32"))
 
     def decisions(found: list[Prediction]) -> np.ndarray:
-        scored = accepted(np.array([p.confidence for p in found]), METHOD.threshold)
+        scored = np.array([p.confidence for p in found]) >= AGGREGATION.threshold
         return np.where(scored, [p.levels[0] for p in found], -1)
 
     ours, full = (
-        score(backbone, model, METHOD, files),
-        score(exact, model, replace(METHOD, early_stopping=False), files),
+        score(backbone, model, AGGREGATION, files),
+        score(exact, model, replace(AGGREGATION, early_stopping=False), files),
     )
-    alone = [score(backbone, model, METHOD, [file])[0] for file in files[:BATCH]]
+    alone = [score(backbone, model, AGGREGATION, [file])[0] for file in files[:BATCH]]
     moved = max(np.abs(np.subtract(a.probabilities, b.probabilities)).max() for a, b in zip(alone, ours, strict=False))
     print(f"{(decisions(ours) == decisions(full)).sum()} of {count} decisions are those of fp32 with 20 views.")
     print(f"Scoring a drawing alone moves a probability by at most {moved:.4f}.\n")
@@ -104,9 +117,9 @@ def main() -> None:
     print_machine()
     check_agreement(options.weights, at, options.drawings // 2)
 
-    backbone, few = Vit(timm.create_model(name, num_classes=0), at), files[: max(2, len(files) // 16)]
-    model, every = fitted(backbone, files[: peers.BATCH], epochs=1), replace(METHOD, early_stopping=False)
-    usual = partial(score, model=model, method=replace(every, views=USUAL_VIEWS))
+    backbone, few = random_vit(name, at), files[: max(2, len(files) // 16)]
+    model, every = fitted(backbone, files[: peers.BATCH], epochs=1), replace(AGGREGATION, early_stopping=False)
+    usual = partial(score, model=model, aggregation=replace(every, views=USUAL_VIEWS))
     arms = {
         peers.RECIPE: (peers.drawing_recipe(name, at, files), few),
         peers.STOCK: (peers.drawing_stock(name, at, files), files),
@@ -115,7 +128,7 @@ def main() -> None:
         "Decoding alone": (lambda some: list(DECODERS.map(page_of, some)), files),
     }
     if options.compile:
-        compiled = Vit(timm.create_model(name, num_classes=0), at)
+        compiled = random_vit(name, at)
         compiled.encode = torch.compile(compiled.encode, dynamic=True)
         arms["Stock torch, compiled"] = (peers.drawing_stock(name, at, files, compiled=True), files)
         arms[f"Suremark, {USUAL_VIEWS} views, compiled"] = (lambda some: usual(compiled, files=some), files)

@@ -15,11 +15,12 @@ from common import test_table
 from printing import print_machine, print_table
 from suremark import load_item
 from suremark.items import Item
+from suremark.models.adapter import Adapter
 from suremark.models.backbone import plain_features
-from suremark.scoring.confidence import aggregate, softmax
-from suremark.scoring.scorer import method_of
-from suremark_training.data.dataset import Dataset, load_dataset, rare_levels, read_tables
-from suremark_training.data.splits import Part, deal
+from suremark.scoring.confidence import Aggregation, aggregate, softmax
+from suremark_training.data.dataset import Dataset, load_dataset, open_screen, rare_levels
+from suremark_training.data.splits import Part, stratified_folds
+from suremark_training.data.tables import read_tables
 from suremark_training.fitting.fitter import Fitter
 from suremark_training.validation import statistics as st
 
@@ -41,20 +42,23 @@ def thinned(data: Dataset, positives: int, seed: int) -> Dataset:
 def run_arm(item: Item, arm: str, folder: Path, positives: int | None) -> tuple[np.ndarray, dict[str, str]]:
     """Precision, recall and F1 by trait, and the remedy that each rare trait got."""
     fitter = Fitter(item.model_copy(update={"augmentation": "none" if arm in BASELINES else arm}))
-    data, _ = load_dataset(item, read_tables(item), fitter.screen)
+    data = load_dataset(item, read_tables(item), fitter.backbone)
     data = thinned(data, positives, item.seed) if positives else data
-    held = deal(data.first, data.groups, 5, item.seed) == 0
+    held = stratified_folds(data.first, data.groups, 5, item.seed) == 0
     if arm in BASELINES:
-        fitter.recipe = replace(fitter.recipe, ngram_share=0, epochs=0 if arm == "frozen" else fitter.recipe.epochs)
-        adapter, method, record = fitter.fit(data[~held]).checkpoints[-1], method_of(item, {}, None), {}
+        fitter.hyperparameters = replace(
+            fitter.hyperparameters, ngram_share=0, epochs=0 if arm == "frozen" else fitter.hyperparameters.epochs
+        )
+        adapter, model, record = fitter.fit(data[~held]).checkpoints[-1], fitter.model([]), {}
     else:
-        outcome = fitter.run(data, [Part(np.flatnonzero(~held), np.flatnonzero(held), np.zeros(0, int))])
-        adapter, method, record = outcome.adapter, outcome.held_out[0].method, outcome.augmented.record
+        fitted = fitter.run(data, [Part(np.flatnonzero(~held), np.flatnonzero(held), np.zeros(0, int))])
+        adapter, model, record = Adapter.from_tensors(fitted.weights, True), fitted.model, fitted.augmented.record
 
     responses, human, _ = test_table(item, folder)
-    passages = [screened.input for screened in fitter.screen(responses)]
+    passages = [screened.input for screened in open_screen(item).prepare(responses, fitter.backbone)]
+    aggregation = Aggregation.of(item, model, None)
     logits = adapter.logits(plain_features(fitter.backbone, passages, adapter.to(fitter.backbone.runtime)), passages)
-    engine = aggregate(softmax(logits.numpy()[:, None], method.sizes), method).levels
+    engine = aggregate(softmax(logits.numpy()[:, None], aggregation.sizes), aggregation).levels
     figures = [
         [f(h, m, np.ones(len(h)), 1) for f in (st.precision, st.recall, st.f1)]
         for h, m in zip(human.T, engine.T, strict=True)

@@ -23,13 +23,13 @@ from suremark import Client, Response, Scorer, Store, load_item
 from suremark.files.outputs import write_table
 from suremark.inputs.tables import read_table
 from suremark.items import Item
+from suremark.kinds import DRAWING
 from suremark.models.linear import linear
 from suremark.models.runtime import Runtime
-from suremark.scoring.confidence import accepted
 from suremark.scoring.prediction import predict
 from suremark_cli.background import running_service
-from suremark_training.data.dataset import load_dataset, read_tables, responses_of
-from suremark_training.fitting.adapters import RECIPES
+from suremark_training.data.dataset import load_dataset, open_screen
+from suremark_training.data.tables import read_tables, responses_of
 from suremark_training.fitting.fitter import Fitter
 from suremark_training.train import train
 from suremark_training.validation.statistics import agreement
@@ -49,10 +49,10 @@ def over_grpc(address: str) -> peers.Pipeline:
 def fitting(item: Item) -> peers.Pipeline:
     """Every epoch, from the files."""
     fitter, rows = Fitter(item), read_tables(item)
-    data = load_dataset(item, rows, fitter.screen)[0]
+    data = load_dataset(item, rows, fitter.backbone)
 
     def fit(responses: Sequence[Response]) -> object:
-        pages = np.array([screened.input for screened in fitter.screen(responses)])
+        pages = np.array([screened.input for screened in open_screen(item).prepare(responses, fitter.backbone)])
         return fitter.fit(replace(data[np.arange(len(pages))], inputs=pages))
 
     return fit
@@ -86,12 +86,12 @@ def check_quality(scorer: Scorer, responses: list[Response], human: np.ndarray |
     with FlopCounterMode(display=False, custom_mapping=onednn) as counter:
         results = scorer.score(responses)
     version = Scorer(scorer.store, Runtime(scorer.runtime.device, "fp32")).load(responses[0].item)
-    item, method = version.manifest.item, replace(version.model.method, early_stopping=False)
-    inputs = [screened.input for screened in version.screen(responses)]
-    full = predict(version.backbone, inputs, [replace(version.model, method=method)] * len(inputs))
+    item, aggregation = version.manifest.item, replace(version.predictor.aggregation, early_stopping=False)
+    inputs = [screened.input for screened in version.screen.prepare(responses, version.backbone)]
+    full = predict(version.backbone, inputs, [replace(version.predictor, aggregation=aggregation)] * len(inputs))
     ours = np.array([[levels.index(r.traits[t].suggested) for t, levels in item.levels.items()] for r in results])
     theirs = np.array([p.levels for p in full])
-    scored = accepted(np.array([[r.confidence for r in results], [p.confidence for p in full]]), method.threshold)
+    scored = np.array([[r.confidence for r in results], [p.confidence for p in full]]) >= aggregation.threshold
     same = (scored[0] == scored[1]) & (~scored[0] | (ours == theirs).all(1))
     reached, most = counter.get_total_flops() / len(responses) * rate, matrix_rate(scorer.runtime)
     print(f"{np.mean([r.views for r in results]):.1f} views; {same.sum()} of {len(same)} decisions as in full fp32.")
@@ -107,7 +107,7 @@ def scoring(
 ) -> None:
     at, contents = Runtime.detect("torch"), [response.image or response.text for response in responses]
     print(f"{item.id} on {item.backbone}, {len(responses)} responses\n", flush=True)
-    if item.kind == "drawing":  # these peers cost the same for every drawing
+    if item.response_kind is DRAWING:  # these peers cost the same for every drawing
         others = {peers.RECIPE: (peers.drawing_recipe, contents[:2]), peers.STOCK: (peers.drawing_stock, contents[:4])}
         others[peers.ONNX] = (peers.drawing_onnx, contents[:2])
     else:
@@ -138,7 +138,7 @@ def training(item: Item, rounds: int) -> None:
         name: Arm(partial(build, item.backbone, at, files), files)
         for name, build in ((peers.RECIPE, peers.training_recipe), (peers.STOCK, peers.training_stock))
     }
-    compare(arms | {"Suremark": Arm(partial(fitting, item), responses, RECIPES["drawing"].epochs)}, rounds, False)
+    compare(arms | {"Suremark": Arm(partial(fitting, item), responses, DRAWING.hyperparameters.epochs)}, rounds, False)
 
 
 def main() -> None:

@@ -41,7 +41,7 @@ def commands(folders: list[Path], items: list[Item], store: Store, scratch: Path
         response = test_table(item, folder)[0][0]
         (scratch / "one.png").write_bytes(response.image or b"")
         row = {"id": "1", "image": "one.png", "text": response.text}
-        write_table(str(scratch / "one.csv"), {"id": str, item.content: str}, [row])
+        write_table(str(scratch / "one.csv"), dict.fromkeys(["id", *item.response_columns], str), [row])
         options = ["--item", item.id, "--store", store.location, "--out", scratch / "out.csv"]
         yield f"`score` one response to {item.id}, from cold", command("score", scratch / "one.csv", *options)
         yield f"`check` {item.id}", command("check", folder / "item.yaml")
@@ -78,18 +78,19 @@ def large_inputs(drawing: Response, text: Response, store: Store) -> Rows:
 
 def many_items(responses: list[Response], source: Store, scratch: Path) -> Rows:
     manifest, store = source.manifest(responses[0].item), Store(scratch / responses[0].item)
-    files, memory = {name: source.read(manifest, name) for name in manifest.checksums}, []
+    contents = {name: source.read(manifest, name) for name in manifest.files}
     one, mixed = ([replace(r, item=f"copy{k % n}") for k, r in enumerate(responses)] for n in (1, MIXED))
     for count in (1, ITEMS):
         for k in range(len(store.items()), count):
             item = manifest.item.model_copy(update={"id": f"copy{k}"})
-            store.promote(item.id, store.publish(manifest.model_copy(update={"item": item}), files).version, force=True)
+            draft = manifest.model_copy(update={"item": item, "files": store.add_files(item.id, contents)})
+            store.promote(item.id, store.publish(draft).version, force=True)
         started = time.perf_counter()
         with running_service(store.location) as service, Client(service.address) as client:
             ready = time.perf_counter() - started
             client.score(one)
-            memory.append(gigabytes(service.process.pid))
-            yield f"`serve` {count} of {manifest.item.id}", f"ready in {ready:.0f} s, {memory[-1]:.2f} GB"
+            memory = gigabytes(service.process.pid)
+            yield f"`serve` {count} of {manifest.item.id}", f"ready in {ready:.0f} s, {memory:.2f} GB"
             if count > MIXED:
                 client.score(mixed)
                 shares = [100 * seconds(client.score, one) / seconds(client.score, mixed) for _ in range(ROUNDS)]

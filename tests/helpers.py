@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -52,8 +53,18 @@ def certificates(folder):
 
 def republish(store, item, /, **changes):
     manifest = store.manifest(item)
-    files = {name: store.read(manifest, name) for name in manifest.checksums}
-    return store.publish(manifest.model_copy(update=changes), files)
+    draft, contents = manifest.model_copy(update=changes), {name: store.read(manifest, name) for name in manifest.files}
+    return store.publish(draft.model_copy(update={"files": store.add_files(draft.item.id, contents)}))
+
+
+def edited(store, item, change, promote=False):
+    """A new version whose manifest has been changed as JSON, as another release or a fault might leave it."""
+    version = republish(store, item).version
+    if promote:
+        store.promote(item, version)
+    path = Path(store.location, item, f"versions/{version}.json")
+    change(fields := json.loads(path.read_text()))
+    path.write_text(json.dumps(fields))
 
 
 def encoded(image, kind="PNG", **options):

@@ -4,17 +4,18 @@ from functools import partial
 
 import numpy as np
 import pytest
-from suremark_training.augment import augment
 
 from helpers import read_csv, write_csv
 from suremark import Store, SuremarkError
-from suremark_training import fitter as trainer_module
 from suremark_training.augmentation import alp, augmenter, ease, wordnet
+from suremark_training.augmentation.for_review import augment
 from suremark_training.augmentation.meaning import guarded, pivotal
 from suremark_training.augmentation.remedy import RareLevel, Synthetic, Unavailable
 from suremark_training.augmentation.review import read_synthetic, write_synthetic
 from suremark_training.data import splits
-from suremark_training.data.dataset import load_dataset, read_tables
+from suremark_training.data.dataset import load_dataset
+from suremark_training.data.tables import read_tables
+from suremark_training.fitting import fitter as fitter_module
 from suremark_training.fitting.fitter import Fitter
 from suremark_training.train import train
 
@@ -38,7 +39,7 @@ def require(method):
 
 def loaded(item):
     fitter = Fitter(item)
-    return fitter, load_dataset(item, read_tables(item), fitter.screen)[0]
+    return fitter, load_dataset(item, read_tables(item), fitter.backbone)
 
 
 @pytest.fixture
@@ -134,13 +135,13 @@ def test_no_synthetic_row_derives_from_a_row_that_its_model_is_chosen_or_judged_
         parents = np.array([name for row in rows for name in row.parents])
         sources = set(splits.stored_splits(store, manifest, parents))
         assert sources == ({f"fold {n + 1}" for n in range(folds) if n != k} or {"fit"})
-    assert manifest.validation["responses"] == (300 if folds else manifest.training["splits"]["judge"])
+    assert manifest.validation["responses"] == (300 if folds else manifest.training.splits["judge"])
 
 
 def test_a_synthetic_row_is_labelled_for_its_own_trait_alone(text_item, monkeypatch):
     fitter, data = loaded(text_item("augmentation=ease", REAL_ENCODER))
     seen = []
-    monkeypatch.setattr(trainer_module, "fit", lambda _, examples, *rest: seen.append(examples))
+    monkeypatch.setattr(fitter_module, "fit", lambda _, examples, *rest: seen.append(examples))
     fitter.fit(data)
     labels = seen[0].labels[len(data) :, :, 0]
     assert len(labels) and labels[:, :2].isnan().all() and labels[:, 2].isfinite().all()
@@ -173,7 +174,7 @@ def test_auto_keeps_a_remedy_only_when_it_wins_by_more_than_noise(text_item, mon
     noise = rng.normal(size=len(truth))
 
     def choice(strength):
-        def predict(self, data, t, levels, method, hands):
+        def predict(self, data, t, levels, method, folds):
             score = noise + truth * (strength if method == "ease" else 1) + 0.2 * rng.normal(size=len(truth))
             return np.stack([-score, score], axis=1)
 
@@ -183,16 +184,16 @@ def test_auto_keeps_a_remedy_only_when_it_wins_by_more_than_noise(text_item, mon
     assert choice(1.02)["melting"]["method"] == "weighting"
     record = choice(3)
     assert list(record) == ["melting"] and record["melting"]["method"] == "ease"
-    assert {"weighting", "smote", "ease"} <= set(record["melting"]["comparison"])
+    assert {"weighting", "smote", "ease"} == set(record["melting"]["comparison"])
 
 
 def test_the_comparison_augments_only_from_outside_the_rows_that_it_scores(text_item, monkeypatch):
     fitter, data = loaded(text_item())
     given = []
     monkeypatch.setitem(augmenter.REMEDIES, "smote", lambda need, rng: given.append(set(need.ids)) or [])
-    hands = np.arange(len(data)) % 3
-    fitter.augmenter._cross_validate(data, 2, [1], "smote", hands)
-    assert given == [set(data.ids[hands != hand]) for hand in range(3)]
+    folds = np.arange(len(data)) % 3
+    fitter.augmenter._cross_validate(data, 2, [1], "smote", folds)
+    assert given == [set(data.ids[folds != fold]) for fold in range(3)]
 
 
 def test_the_review_file_keeps_text_as_text_and_reads_back(text_item, tmp_path):

@@ -6,6 +6,7 @@ import sys
 
 import peft
 import pytest
+import sentencepiece
 import timm
 import torch
 import transformers
@@ -13,16 +14,28 @@ import transformers
 from helpers import encoded
 from suremark import SuremarkError
 from suremark.inputs.drawings import decode, to_page
+from suremark.models import hub
 from suremark.models.adapter import Adapter
-from suremark.models.backbone import load_backbone
+from suremark.models.backbone import plain_features
+from suremark.models.families import FAMILIES, hub_reference, load_backbone
+from suremark.models.hyperparameters import Hyperparameters
 from suremark.models.runtime import Runtime
 from suremark.models.views import fixed_views
 from suremark_training.data.synthetic_items import draw_diffusion
+from suremark_training.fitting.adapters import Examples, fit
+from suremark_training.fitting.loss import Scale
 
 VIT, ENCODER = "vit_tiny_patch16_224", "sentence-transformers/all-MiniLM-L6-v2"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 PAGES = [to_page(decode(encoded(draw_diffusion(k % 3, random.Random(k)))), 224) for k in range(4)]
 NAMES = ["one", "two", "two", "one"]
+
+
+def timm_model():
+    folder = hub.fetch(hub_reference("vit", VIT)).folder
+    return timm.create_model(
+        VIT, pretrained=True, num_classes=0, pretrained_cfg_overlay={"file": folder / "model.safetensors"}
+    )
 
 
 def with_two_adapters(network, layers):
@@ -45,8 +58,8 @@ def with_two_adapters(network, layers):
 @torch.no_grad()
 def test_packed_drawings_with_mixed_adapters_match_peft(device):
     runtime = Runtime(device, "fp32")
-    ours = load_backbone("drawing", VIT, runtime)
-    theirs, loras = with_two_adapters(timm.create_model(VIT, pretrained=True, num_classes=0), ours.lora_layers)
+    ours = load_backbone("vit", VIT, runtime)
+    theirs, loras = with_two_adapters(timm_model(), ours.lora_layers)
     adapters = {name: Adapter(lora, skip_blank=False).to(runtime) for name, lora in loras.items()}
     pixels = torch.stack([torch.tensor(page.pixels) for page in PAGES]).permute(0, 3, 1, 2) / 127.5 - 1
 
@@ -58,8 +71,8 @@ def test_packed_drawings_with_mixed_adapters_match_peft(device):
 
 @torch.no_grad()
 def test_skipping_blank_patches_is_timm_on_the_inked_ones():
-    ours = load_backbone("drawing", VIT, Runtime("cpu", "fp32"))
-    network = timm.create_model(VIT, pretrained=True, num_classes=0).eval()
+    ours = load_backbone("vit", VIT, Runtime("cpu", "fp32"))
+    network = timm_model().eval()
     for page, found in zip(PAGES, ours.features(PAGES, [Adapter()] * 4, [0] * 4), strict=True):
         pixels = torch.tensor(page.pixels).permute(2, 0, 1)[None]
         inked = torch.nn.functional.max_pool2d(255.0 - pixels, 16).amax(1).flatten() > 20
@@ -69,7 +82,7 @@ def test_skipping_blank_patches_is_timm_on_the_inked_ones():
 
 
 def test_blank_is_relative_to_the_colour_of_the_page():
-    ours, light = load_backbone("drawing", VIT, Runtime("cpu", "fp32")), draw_diffusion(0, random.Random(0))
+    ours, light = load_backbone("vit", VIT, Runtime("cpu", "fp32")), draw_diffusion(0, random.Random(0))
     pages = [to_page(image, 224) for image in (light, light.point(lambda v: 255 - v))]
     _, _, (on_white, on_black) = ours.tokens(pages, fixed_views([3, 3]), [True, True])
     assert on_white == on_black < 100
@@ -79,8 +92,10 @@ def test_blank_is_relative_to_the_colour_of_the_page():
 @torch.no_grad()
 def test_texts_with_mixed_adapters_match_peft(device):
     runtime = Runtime(device, "fp32")
-    ours = load_backbone("text", ENCODER, runtime)
-    theirs, loras = with_two_adapters(transformers.AutoModel.from_pretrained(ENCODER), ours.lora_layers)
+    ours = load_backbone("encoder", ENCODER, runtime)
+    theirs, loras = with_two_adapters(
+        transformers.AutoModel.from_pretrained(hub.fetch(ENCODER).folder), ours.lora_layers
+    )
     adapters = {name: Adapter(lora).to(runtime) for name, lora in loras.items()}
     passages = ours.passages(["It spreads.", "The dye melts.", "Hot particles move faster " * 9, "None"])
 
@@ -92,19 +107,67 @@ def test_texts_with_mixed_adapters_match_peft(device):
 
 
 def test_a_folder_shaped_like_scibert_takes_its_window_from_the_model(small_bert):
-    backbone = load_backbone("text", str(small_bert), Runtime.detect())
+    backbone = load_backbone("encoder", str(small_bert), Runtime.detect())
     assert backbone.window == 128
     assert backbone.tokenizer.unk_token_id not in backbone.passages(["The DYE spreads"])[0].tokens
 
 
-@pytest.mark.parametrize("kind", ["drawing", "text"])
-def test_a_folder_without_a_backbone_gets_a_clear_error(kind, tmp_path):
+SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+ARCHITECTURES = {
+    "roberta": SMALL,
+    "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 64},
+    "electra": SMALL,
+    "mpnet": SMALL,
+    "deberta-v2": SMALL | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "share_att_key": True},
+    "modernbert": SMALL,
+    "t5": {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2},
+    "xlnet": {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 64},
+}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_other_encoders_fit_and_give_the_features_that_transformers_does(architecture, precision, small_bert, tmp_path):
+    torch.manual_seed(0)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(small_bert)
+    shape = ARCHITECTURES[architecture] | {"vocab_size": len(tokenizer), "pad_token_id": 0}
+    theirs = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(architecture, **shape)).eval()
+    theirs.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    ours = load_backbone("encoder", str(tmp_path), Runtime("cpu", precision))
+    assert ours.window >= 500 and torch.bfloat16 not in {buffer.dtype for buffer in ours.network.buffers()}
+
+    passages = ours.passages(["the dye melts", "the dye spreads in the cup " * 3] * 4)
+    for passage, found in zip(passages[:2], plain_features(ours, passages, Adapter()), strict=False):
+        states = getattr(theirs, "encoder" if architecture == "t5" else "forward")(torch.tensor([passage.tokens]))[0][0]
+        expected = torch.cat([states.mean(0), states.amax(0)])
+        torch.testing.assert_close(found, expected, atol=1e-4 if precision == "fp32" else 0.1, rtol=0)
+    examples = Examples(passages, torch.tensor([[[0, torch.nan]], [[1, torch.nan]]] * 4), [Scale(2, True)])
+    adapter = fit(ours, examples, Hyperparameters(epochs=4, learning_rate=1e-3), Adapter(), seed=0)[-1]
+    logits = adapter.logits(plain_features(ours, passages, adapter.to(ours.runtime)), passages)
+    assert logits.argmax(1).tolist() == [0, 1] * 4
+
+
+def test_a_vocabulary_in_sentencepieces_format_alone_is_read(tmp_path):
+    """DeBERTa-v3 is published so."""
+    lines = iter(["the dye spreads in the cup", "hot particles move faster"] * 9)
+    with open(tmp_path / "spm.model", "wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=lines, model_writer=file, vocab_size=23, minloglevel=2
+        )
+    transformers.AutoModel.from_config(transformers.DebertaV2Config(vocab_size=64, **SMALL)).save_pretrained(tmp_path)
+    backbone = load_backbone("encoder", str(tmp_path), Runtime("cpu", "fp32"))
+    assert backbone.tokenizer.decode(backbone.passages(["the cup"])[0].tokens, skip_special_tokens=True) == "the cup"
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_folder_without_a_backbone_gets_a_clear_error(family, tmp_path):
     with pytest.raises(SuremarkError, match="Cannot load the backbone"):
-        load_backbone(kind, str(tmp_path), Runtime.detect())
+        load_backbone(family, str(tmp_path), Runtime.detect())
 
 
 def test_the_client_and_the_router_load_neither_torch_nor_ray():
-    code = "from suremark import Client; import suremark.cli, suremark_services.server, sys; print(*sys.modules)"
+    code = "from suremark import Client; import suremark_cli, suremark_services.router.server, sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "grpc" in loaded
     assert not {"torch", "ray"} & set(loaded)

@@ -77,6 +77,7 @@ def test_helm_installs_the_chart_under_strict_validation(cluster, name, values):
 
     services = "/apis/ray.io/v1/namespaces/default/rayservices"
     installed = api("GET", f"{services}/{name[:32].rstrip('-')}").json()
+    assert installed["spec"]["serveService"]["spec"]["clusterIP"] == "None"
     assert installed["spec"]["rayClusterConfig"]["authOptions"]["mode"] == "token"
     assert ("nvidia.com/gpu" in json.dumps(installed["spec"])) == (name != "cpu")
 

@@ -11,6 +11,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from helpers import EASY_GATES, ROOT, read_csv, suremark, write_csv
+from suremark import Response
 from suremark.scoring.bulk import Source, score_file
 from suremark.v1 import scoring_pb2
 
@@ -52,7 +53,16 @@ def test_missing_and_unreadable_files_fail_their_own_rows(scorer, drawing_file, 
     failed = [row for row in rows if row["decision"] == "error"]
     assert [row["reason"] for row in failed] == ["missing_file", "unreadable", "missing_file", "unreadable"]
     assert "gone.png" in rows[0]["detail"] and not any(row["score"] or row["score_suggested"] for row in failed)
+    assert {row["version"] for row in rows} == {"1"}
     assert rows[1]["sha256"] == rows[5]["sha256"] != ""
+
+
+def test_a_row_without_its_image_keeps_its_place_and_its_read_behind_mark(scorer, tmp_path):
+    table = write_csv(tmp_path / "in.csv", [{"id": k, "image": "gone.png"} for k in range(300)])
+    score_file(scorer, Source(str(table)), DRAWING, str(tmp_path / "out.csv"))
+    sent = scorer.score(Response(str(k), DRAWING) for k in range(300))
+    found = [(row["id"], row["read_behind"] == "true") for row in read_csv(tmp_path / "out.csv")]
+    assert found == [(result.id, result.read_behind) for result in sent] and any(marked for _, marked in found)
 
 
 def test_every_output_format_has_the_same_rows(scorer, text_file, tmp_path):

@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 from suremark.scoring.confidence import (
     Aggregation,
-    accepted,
     aggregate,
     choose_level,
-    replay,
+    replay_views,
     selection_scores,
     settled,
     softmax,
@@ -50,17 +49,12 @@ def test_a_response_is_as_confident_as_its_least_confident_trait():
     assert (verdict.levels.tolist(), verdict.confidence.tolist()) == ([[0, 2]], [0.6])
 
 
-def test_confidence_equal_to_the_threshold_is_scored_and_no_threshold_defers_all():
-    assert accepted(np.array([0.79, 0.8]), 0.8).tolist() == [False, True]
-    assert not accepted(np.array([1.0]), None).any()
-
-
 def test_a_lowered_cut_defers_doubtful_negatives_and_scores_clear_positives():
     positive = np.array([0.01, 0.19, 0.21, 0.6])
     level, confidence = choose_level(np.stack([1 - positive, positive], axis=1), [0.2])
     assert level.tolist() == [0, 0, 1, 1]
     assert confidence[3] == pytest.approx(0.6 * 0.8 / (0.6 * 0.8 + 0.4 * 0.2))
-    assert accepted(confidence, 0.75).tolist() == [True, False, False, True]
+    assert (confidence >= 0.75).tolist() == [True, False, False, True]
 
 
 def test_with_cut_points_confidence_is_in_the_level_given():
@@ -79,7 +73,7 @@ def test_replay_gives_what_the_views_seen_give(seed, count, eta):
     rng = np.random.default_rng(seed)
     views = softmax(rng.normal(size=(6, 1, 5)) * 2 + rng.normal(size=(6, count, 5)) * 0.4, (2, 3))
     method = Aggregation((2, 3), ((), ()), count, eta, 0.6, early_stopping=True)
-    verdicts, used = replay(views, method)
+    verdicts, used = replay_views(views, method)
     for row, seen in enumerate(used):
         assert seen == next(n for n in method.rounds if settled(views[[row], :n], method)[0])
         shuffled = views[[row]][:, rng.permutation(seen)]

@@ -4,7 +4,8 @@ from scipy.special import softmax
 from scipy.stats import binom
 
 from suremark.scoring.confidence import choose_level
-from suremark_training.deferral.certified import budget_threshold, certify
+from suremark_training.deferral.certified import certify
+from suremark_training.deferral.threshold import budget_threshold
 from suremark_training.fitting.calibration import calibrate, choose, choose_cuts
 from suremark_training.fitting.loss import Scale
 

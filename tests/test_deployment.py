@@ -110,14 +110,19 @@ def test_prometheus_has_data_for_every_query_in_the_dashboard(deployed, head, cl
 
 def test_a_replica_killed_during_a_call_loses_nothing_and_no_answer_is_logged(deployed, head, client, mixed_items):
     sent = [Response(str(k), TEXT, text=f"{mixed_items[20 + k % 10].text} private") for k in range(5000)]
-    results = client.stream(sent)
+    results, root = client.stream(sent), psutil.Process(head.process.pid)
     first = next(results)
-    (replica,) = replicas(psutil.Process(head.process.pid), "text")
+    (replica,) = replicas(root, "text")
     replica.kill()
     assert [(r.id, bool(r.traits)) for r in (first, *results)] == [(response.id, True) for response in sent]
+    (successor,) = replicas(root, "text")
+    assert successor.pid != replica.pid
 
-    lines = [json.loads(line) for line in deployed.log.read_text().splitlines() if not line.startswith("SERVING")]
-    assert any(line["message"] == "Call ended" and line["request_id"] for line in lines)
+    def logged():
+        lines = [json.loads(line) for line in deployed.log.read_text().splitlines() if not line.startswith("SERVING")]
+        return [line["code"] for line in lines if line.get("responses") == len(sent)]
+
+    assert eventually(logged) == ["OK"]  # the router bore the loss within one call, so the client had no need to resume
     logs = subprocess.run(
         ["grep", "-rlF", sent[0].text, deployed.log, os.path.join(head.environment["HOME"], "session_latest/logs")],
         capture_output=True,

@@ -12,9 +12,10 @@ from PIL import Image, ImageDraw, ImageOps
 
 from helpers import encoded
 from suremark.errors import ResponseError
-from suremark.inputs.drawings import FORMATS, decode, is_blank, is_nearly_blank, to_page
+from suremark.inputs.drawings import FORMATS, decode, to_page
 from suremark.limits import MAX_IMAGE_BYTES
 from suremark.models.views import fixed_views, in_patches, random_views, render
+from suremark.screens.blank import is_blank, is_nearly_blank
 from suremark_training.data.synthetic_items import draw_diffusion
 
 PLAIN = draw_diffusion(2, random.Random(0)).crop((0, 0, 448, 400)).convert("L").point(lambda v: 255 * (v > 200))

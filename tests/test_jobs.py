@@ -72,7 +72,7 @@ def test_one_failed_item_fails_the_job_and_stops_no_other(first_job, trained):
     assert code == 1 and "broken was not trained" in log and "gone.csv does not exist" in log, log
     assert {item: trained.live(item) for item in trained.items()} == {DRAWING: 1, TEXT: 1}
     assert trained.manifest(TEXT).validation["out_of_fold"]
-    assert trained.manifest(TEXT).training["augmentation"]["melting"]["rows"] > 0
+    assert trained.manifest(TEXT).training.augmentation["melting"]["rows"] > 0
 
 
 def test_submitting_again_does_not_redo_a_finished_item(head, bucket, trained):

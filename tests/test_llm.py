@@ -12,6 +12,7 @@ import pytest
 
 from servers import answers, eventually, free_port
 from suremark import SuremarkError
+from suremark.models import hub
 from suremark_training.augmentation import llm as remedy
 from suremark_training.augmentation.remedy import RareLevel
 
@@ -43,6 +44,7 @@ def scripted():
                 time.sleep(1)
                 return
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             self.send_header("Location", "/elsewhere")
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [{"message": {"content": content}}]}).encode())
@@ -72,6 +74,18 @@ def test_it_asks_until_the_ratio_is_ten_to_one_and_retries(need, scripted, monke
         assert part in body["messages"][0]["content"]
 
 
+def test_the_users_openai_settings_and_proxy_are_not_used(need, scripted, monkeypatch):
+    url, script, requests = scripted
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "theirs")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Other: theirs")
+    for name in ("OPENAI_BASE_URL", "HTTP_PROXY", "ALL_PROXY"):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
+    script.append((200, "1. It melts."))
+    assert len(remedy.llm(need(url, 30), np.random.default_rng(0))) == 1
+    assert "theirs" not in str(requests[0][1]) and "Authorization" not in requests[0][1]
+
+
 @pytest.mark.parametrize(("status", "cause"), [(401, "HTTP 401"), (307, "HTTP 307"), (500, "no answer in 2 tries")])
 def test_a_failing_endpoint_is_named_without_its_reply_and_is_not_followed(need, scripted, status, cause):
     url, script, requests = scripted
@@ -82,11 +96,7 @@ def test_a_failing_endpoint_is_named_without_its_reply_and_is_not_followed(need,
 
 
 def test_against_a_real_model_server(need):
-    from huggingface_hub import snapshot_download
-
-    model = snapshot_download(
-        CHAT_MODEL, allow_patterns=["config.json", "generation_config.json", "tokenizer*", "model.safetensors"]
-    )
+    model = str(hub.fetch(CHAT_MODEL).folder)
     port = free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", model, "--host=127.0.0.1", f"--port={port}"]
     # A small model echoes the prompt's comparative, and an answer with one that its examples lack is dropped.

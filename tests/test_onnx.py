@@ -52,7 +52,10 @@ def exported(store, item, tmp_path):
 
 def test_an_exported_drawing_item_gives_a_views_probabilities(store, reference, drawing_file, tmp_path):
     session, version = exported(store, DRAWING, tmp_path), reference.load(DRAWING)
-    pages, adapter = [s.input for s in version.screen(held_back(drawing_file, DRAWING)[:5])], version.model.adapter
+    pages, adapter = (
+        [s.input for s in version.screen.prepare(held_back(drawing_file, DRAWING)[:5], version.backbone)],
+        version.predictor.adapter,
+    )
     expected = softmax(adapter.logits(plain_features(version.backbone, pages, adapter), pages).numpy(), [3])
     inputs = {name: np.stack([getattr(page, name) for page in pages]) for name in ("pixels", "paper")}
     np.testing.assert_allclose(session.run(None, inputs)[0], expected, atol=1e-3)

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +21,13 @@ from helpers import certificates, copy_of, republish, suremark
 from servers import eventually, free_port
 from suremark import Client, Response, SuremarkError
 from suremark.api import wire
+from suremark.kinds import KINDS
 from suremark.v1 import scoring_pb2 as pb
 from suremark.v1.scoring_pb2_grpc import ScoringServicer, ScoringStub, add_ScoringServicer_to_server
 from suremark_cli.background import running_service
+from suremark_services.protocol import BULK
 from suremark_services.router.access import add_key
-from suremark_services.router.lanes import BULK, Bounds, Lane
+from suremark_services.router.lanes import Bounds, Lane
 
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
 Code = grpc.StatusCode
@@ -224,6 +228,27 @@ def test_with_one_scorer_down_the_other_kind_is_scored(start, scorers):
     eventually(lambda: stub.ScoreBatch(request).results[1].decision == "scored")
 
 
+def test_calls_go_to_each_address_of_the_scorers_in_turn(store, scorers):
+    server, other = grpc.server(ThreadPoolExecutor(4)), StandIn()
+    add_ScoringServicer_to_server(other, server)
+    both = f"ipv4:{scorers.address},127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    with running_service(store.location, "--scorers", both) as service, Client(service.address) as client:
+        for _ in range(20):
+            client.score([Response("1", TEXT, text="a")])
+        assert min(len(scorers.seen), len(other.seen)) >= 5
+        server.stop(0)
+        assert all(client.score([Response("1", TEXT, text="a")])[0].decision == "scored" for _ in range(5))
+
+
+def test_a_background_task_that_fails_stops_the_router_and_quotes_nothing(store, scorers):
+    fault = "from suremark_services.router import server; server._follow_store = broken"
+    code = f"async def broken(*_): raise ValueError('private')\n{fault}; from suremark_cli import main; main()"
+    options = ["--store", store.location, "--scorers", scorers.address, "--port=0", "--metrics-port=0"]
+    done = subprocess.run([sys.executable, "-c", code, "serve", *options], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1 and "The router failed: ValueError" in done.stderr and "private" not in done.stderr
+
+
 def test_sigterm_finishes_the_calls_in_flight_and_takes_no_more(start, scorers):
     service, stub = start()
     call = stub.ScoreBatch.future(batch(200, "hold", DRAWING))
@@ -261,7 +286,7 @@ def test_a_malformed_request_gets_a_plain_status_and_a_request_id(start):
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans()), max_size=30), st.integers(1, 3))
 def test_callers_take_turns_and_cancelling_loses_no_place(tickets, width):
     async def play():
-        lane, order, flying = Lane("text", BULK, Bounds(chunks_in_flight=width)), [], []
+        lane, order, flying = Lane(KINDS["text"], BULK, Bounds(1, 1, width)), [], []
 
         async def take(caller):
             async with lane.turn(caller):

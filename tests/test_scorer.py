@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import assert_same, copy_of, encoded, held_back
+from helpers import BF16_TOLERANCE, assert_same, copy_of, encoded, held_back, probabilities
 from suremark import Response, Scorer, Store, SuremarkError
 from suremark.models.backbone import plain_features
 from suremark.models.runtime import Runtime
-from suremark.scoring.confidence import replay, softmax
+from suremark.scoring.confidence import replay_views, softmax
 from suremark.scoring.intake import in_read_behind
 from suremark.screens.alerts import needs_a_reader
 from suremark_training.train import train
@@ -29,10 +29,12 @@ def test_a_result_does_not_depend_on_order_batch_size_or_other_items(store, mixe
     assert {result.runtime for result in alone} == {f"torch-{precision}-cpu"}
 
 
-def test_items_share_their_backbone_and_not_their_adapter(scorer):
-    one, other = scorer.load(DRAWING), scorer.load("other-drawing")
-    assert one.backbone is other.backbone
-    assert one.model.adapter is not other.model.adapter
+def test_items_share_their_backbone_and_not_their_adapter(store, scorer, mixed_items):
+    assert scorer.load(DRAWING).backbone is scorer.load("other-drawing").backbone
+    pair = [mixed_items[0], replace(mixed_items[0], item="other-drawing")]
+    together = scorer.score(pair)
+    assert_same(together, [Scorer(store).score([response])[0] for response in pair])
+    assert np.abs(probabilities(together[:1]) - probabilities(together[1:])).max() > 2 * BF16_TOLERANCE
 
 
 def test_a_level_is_given_only_when_scored(scorer, store, mixed_items):
@@ -49,9 +51,13 @@ def test_a_level_is_given_only_when_scored(scorer, store, mixed_items):
 
 def test_serving_stops_where_validation_says_that_it_would(scorer, drawing_file):
     version, responses = scorer.load(DRAWING), held_back(drawing_file, DRAWING)
-    adapter, method, pages = version.model.adapter, version.model.method, [s.input for s in version.screen(responses)]
+    adapter, method, pages = (
+        version.predictor.adapter,
+        version.predictor.aggregation,
+        [s.input for s in version.screen.prepare(responses, version.backbone)],
+    )
     logits = [adapter.logits(plain_features(version.backbone, pages, adapter, view), pages) for view in range(20)]
-    verdicts, used = replay(softmax(np.stack(logits, axis=1), method.sizes), method)
+    verdicts, used = replay_views(softmax(np.stack(logits, axis=1), method.sizes), method)
     results = scorer.score(responses)
     assert [result.views for result in results] == used.tolist()
     assert [result.confidence for result in results] == pytest.approx(verdicts.confidence, abs=0.02)
@@ -63,7 +69,7 @@ def test_with_both_switches_off_every_view_is_used(drawing_item, drawing_file, t
     train(item, Store(tmp_path))
     scorer = Scorer(tmp_path)
     assert {result.views for result in scorer.score(held_back(drawing_file, DRAWING))} == {7}
-    assert not scorer.load(DRAWING).model.adapter.skip_blank
+    assert not scorer.load(DRAWING).predictor.adapter.skip_blank
 
 
 def test_a_bad_response_fails_alone_and_is_never_a_score(scorer, mixed_items):

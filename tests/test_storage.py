@@ -22,7 +22,7 @@ def test_paths_are_relative_to_their_table(root):
     files.write(f"{root}/images/1.png", b"1")
     files.write(f"{root}/tables/t.csv", b"")
     image = files.beside(f"{root}/tables/t.csv", "./../images/1.png")
-    assert files.read(image) == b"1" and files.same(image, f"{root}/images/1.png")
+    assert files.read(image) == b"1" and files.canonical(image) == files.canonical(f"{root}/images/1.png")
 
 
 @pytest.mark.parametrize("most", [-1, 0, 5])

@@ -3,17 +3,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import torch
+from PIL import Image
 
 from helpers import copy_of, held_back, read_csv, write_csv
-from suremark import Response, Scorer, Store, SuremarkError
-from suremark.store.manifest import WEIGHTS
+from suremark import Scorer, Store, SuremarkError
+from suremark.store.manifest import HELD_OUT, WEIGHTS
 from suremark_training.data import splits
-from suremark_training.data.dataset import load_dataset, read_tables
+from suremark_training.data.dataset import load_dataset
+from suremark_training.data.tables import read_tables, responses_of
 from suremark_training.fitting.fitter import Fitter
 from suremark_training.fitting.loss import RubricLoss, Scale
 from suremark_training.train import split, train
+from suremark_training.validation.held_out import HeldOut
 
 TEXT = "dye-explanation"
 
@@ -32,19 +36,21 @@ def test_both_kinds_train_in_fp32_too(drawing_item, text_item, tmp_path, monkeyp
     monkeypatch.setenv("SUREMARK_PRECISION", "fp32")
     for item in (drawing_item("views=3"), text_item()):
         manifest = train(item, Store(tmp_path)).manifest
-        assert manifest.training["runtime"].startswith("torch-fp32")
+        assert manifest.training.runtime.startswith("torch-fp32")
         assert min(trait["engine"]["qwk"] for trait in manifest.validation["traits"].values()) > 0.5
 
 
 def test_the_same_seed_gives_the_same_weights(store, text_item, tmp_path):
     again = train(text_item(), Store(tmp_path)).manifest
-    assert again.checksums[WEIGHTS] == store.manifest(TEXT).checksums[WEIGHTS]
+    assert again.files[WEIGHTS].sha256 == store.manifest(TEXT).files[WEIGHTS].sha256
 
 
 def test_the_store_holds_no_response_and_no_id(store, rows):
-    stored = b"".join(path.read_bytes() for path in Path(store.location).rglob("*") if path.is_file())
+    paths = [path for path in Path(store.location).rglob("*") if path.is_file()]
+    tables = [pyarrow.parquet.read_table(path).to_pylist() for path in paths if path.suffix == ".parquet"]
+    stored = b"".join(path.read_bytes() for path in paths) + str(tables).encode()
+    assert len(tables) == 4 and b"dye-explanation" in stored
     assert not [row["id"] for row in rows if row["id"].encode() in stored or row["text"].encode() in stored]
-    assert b"partickles" not in stored
     found = splits.stored_splits(store, store.manifest(TEXT), np.array([row["id"] for row in rows] + ["new"]))
     assert set(found[:-1]) == {"fit", "choose", "judge"} and found[-1] == ""
 
@@ -52,16 +58,16 @@ def test_the_store_holds_no_response_and_no_id(store, rows):
 def test_the_labels_that_judge_and_certify_choose_nothing_else(text_item):
     item = text_item("augmentation=smote")
     fitter = Fitter(item)
-    data, _ = load_dataset(item, read_tables(item), fitter.screen)
+    data = load_dataset(item, read_tables(item), fitter.backbone)
     (part,) = splits.parts(split(item, data))
 
     def outcome(flipped):
         labels = data.labels.copy()
         labels[flipped] = 1 - labels[flipped]
         found = fitter.run(replace(data, labels=labels), [part])
-        assert found.held_out[0].rows[found.held_out[0].judged].tolist() == part.judge.tolist()
-        tensors = found.adapter.tensors() | found.familiarity.tensors()
-        return {name: t.tolist() for name, t in tensors.items()}, found.choices.cuts, found.held_out[0].views.tolist()
+        (predicted,) = found.predicted
+        assert predicted.rows[predicted.judged].tolist() == part.judge.tolist()
+        return {name: t.tolist() for name, t in found.weights.items()}, found.model.cuts, predicted.views.tolist()
 
     honest = outcome([])
     assert outcome(part.judge) == honest
@@ -80,15 +86,36 @@ def test_a_small_item_is_judged_out_of_fold_on_every_row_and_refitted_on_all(
     assert manifest.validation["reasons"]["low_confidence"] == pytest.approx(75, abs=2)
 
 
-def test_what_was_judged_is_what_is_served(text_item, rows, tmp_path):
-    item, store = text_item(), Store(tmp_path)
+@pytest.mark.parametrize("kind", ["drawing", "text"])
+def test_validations_decisions_equal_the_services_on_the_same_rows(kind, request, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUREMARK_PRECISION", "fp32")
+    folder = request.getfixturevalue(f"{kind}_file").parent
+    rows = read_csv(folder / "train.csv")
+    for k, row in enumerate(rows):
+        if kind == "drawing":
+            row["image"] = folder / row["image"]
+            if k % 8 == 0:
+                Image.open(row["image"]).point(lambda value: 224 + value // 8).save(tmp_path / f"{k}.png")
+                row["image"] = tmp_path / f"{k}.png"
+        elif k % 16 == 0:
+            row["text"] += f" purple emergency {k}"
+    item = request.getfixturevalue(f"{kind}_item")(f"data={write_csv(tmp_path / 't.csv', rows)}", "training.epochs=3")
+    store = Store(tmp_path / "store")
     manifest = train(item, store).manifest
-    assigned = splits.stored_splits(store, manifest, np.array([row["id"] for row in rows]))
-    judged = [row for row, name in zip(rows, assigned, strict=True) if name == "judge"]
-    results = Scorer(store).score(Response(row["id"], TEXT, text=row["text"]) for row in judged)
-    assert sum(result.decision == "scored" for result in results) == manifest.validation["scored"]
-    right = np.mean([r.traits["motion"].suggested == row["motion"] for r, row in zip(results, judged, strict=True)])
-    assert right == pytest.approx(manifest.validation["traits"]["motion"]["engine"]["exact"])
+
+    held_out = HeldOut.from_parquet(store.read(manifest, HELD_OUT), manifest.item, manifest.model)
+    table = read_tables(item)
+    by_hash = dict(zip(splits.hashed_ids(held_out.salt, [row.id for row in table]), table, strict=True))
+    results = Scorer(store).score(responses_of(item, [by_hash[name] for name in held_out.ids]))
+    replayed = held_out.replay(manifest.threshold)
+    assert [result.reason for result in results] == replayed.reasons.tolist()
+    assert {"", "low_confidence", "alert" if kind == "text" else "nearly_blank"} <= set(replayed.reasons)
+    assert [result.views for result in results] == replayed.views.tolist()
+    assert [result.confidence for result in results] == pytest.approx(replayed.confidence, abs=1e-4)
+    levels = [[item.levels[name].index(trait.suggested) for name, trait in r.traits.items()] for r in results]
+    assert levels == replayed.levels.tolist()
+    assert (replayed.reasons[held_out.judged] == "").sum() == manifest.validation["scored"]
+    assert held_out.labels[:, :, 0].tolist() == [by_hash[name].first for name in held_out.ids]
 
 
 def test_only_a_first_passing_version_goes_live_by_itself(text_item, tmp_path):
@@ -98,7 +125,7 @@ def test_only_a_first_passing_version_goes_live_by_itself(text_item, tmp_path):
     assert [train(text_item(quick), store).live for _ in range(2)] == [True, False]
     promoted = train(text_item(quick), store, promote=True)
     assert promoted.live and store.live(TEXT) == 4
-    assert promoted.manifest.validation["comparison"]["n"] == promoted.manifest.validation["responses"]
+    assert promoted.manifest.comparison.n == promoted.manifest.validation["responses"]
 
 
 def test_reuse_takes_only_a_version_from_the_same_inputs_and_respects_a_rollback(text_item, tmp_path):
@@ -129,7 +156,7 @@ def test_of_a_later_table_only_read_behind_rows_judge_and_earlier_rows_keep_thei
     )
     found = splits.stored_splits(store, manifest, new_ids)
     assert "judge" in found[:50] and set(found[50:]) == {"fit"}
-    assert manifest.validation["comparison"]["n"] == manifest.validation["responses"]
+    assert manifest.comparison.n == manifest.validation["responses"]
 
     whole = text_item(f"data=[train.csv, {{path: {table}, representative: true}}]", "training.epochs=0")
     assert "judge" in splits.stored_splits(other, train(whole, other).manifest, new_ids)[50:]
@@ -143,7 +170,7 @@ def test_a_worse_version_does_not_replace_the_live_one(store, text_item, rows, t
     ]
     tables = f"data=[train.csv, {write_csv(tmp_path / 'later.csv', lies)}]"
     trained = train(text_item(tables, "training.epochs=0"), store, promote=True)
-    assert not trained.live and "motion" in trained.manifest.validation["comparison"]["worse"]
+    assert not trained.live and "motion" in trained.manifest.comparison.worse
     assert trained.manifest.validation["responses"] == store.manifest(TEXT).validation["responses"]
 
 
@@ -189,7 +216,7 @@ def test_missing_labels_are_masked_and_unusable_rows_are_counted(text_item, rows
     rows[2] |= {"motion": "", "collisions": "NA", "melting": ""}
     manifest = train(text_item(f"data={write_csv(tmp_path / 't.csv', rows)}"), Store(tmp_path)).manifest
     traits = manifest.validation["traits"]
-    assert manifest.training["left_out"] == {"blank": 1, "too_long": 1, "no_label": 1}
+    assert manifest.training.left_out == {"blank": 1, "too_long": 1, "no_label": 1}
     assert traits["motion"]["engine"]["n"] < traits["melting"]["engine"]["n"]
     assert traits["motion"]["engine"]["qwk"] > 0.5
 

@@ -65,7 +65,7 @@ def outcome(text_item, scorer):
         manifest = train(item, Store(table.with_name("models"))).manifest
         score_file(scorer, Source(str(table), encoding), TEXT, str(scores))
         figures = evaluate(item, str(scores), str(table), encoding=encoding).figures
-        return manifest.checksums[WEIGHTS], manifest.validation, read_csv(scores), figures
+        return manifest.files[WEIGHTS].sha256, manifest.validation, read_csv(scores), figures
 
     return outcome
 
@@ -95,7 +95,10 @@ def test_windows_paths_and_levels_in_another_case_train_the_same_weights(drawing
     tables = write_csv(tmp_path / "clean.csv", drawings), write_csv(tmp_path / "typed.csv", typed)
     items = [drawing_item(f"data={table}", "training.epochs=0", "folds=0", "views=2") for table in tables]
     one, other = (train(item, Store(tmp_path / "models")).manifest for item in items)
-    assert (one.checksums[WEIGHTS], one.validation["traits"]) == (other.checksums[WEIGHTS], other.validation["traits"])
+    assert (one.files[WEIGHTS].sha256, one.validation["traits"]) == (
+        other.files[WEIGHTS].sha256,
+        other.validation["traits"],
+    )
 
 
 def test_every_sort_of_problem_is_reported_together_by_row(drawing_item, drawings, scorer, tmp_path):

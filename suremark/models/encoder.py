@@ -121,7 +121,7 @@ class Encoder:
 
     def _pooled(self, ids: Tensor, real: Tensor, lora: Lora) -> Tensor:
         with adapted(lora):
-            states = self.network(input_ids=ids, attention_mask=real).last_hidden_state.float()
+            states = self.network(input_ids=ids, attention_mask=real.long()).last_hidden_state.float()
         mask = real[:, :, None]
         # The mean says what the answer is about; the maximum keeps an idea that a long answer mentions once.
         return torch.cat([(states * mask).sum(1) / mask.sum(1), states.masked_fill(~mask, -torch.inf).amax(1)], dim=1)

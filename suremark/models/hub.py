@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub import utils
+from huggingface_hub import constants, utils
 
 from suremark.errors import SuremarkError
 from suremark.names import with_revision
 
 # With telemetry on, the hub's client makes requests of its own.
-huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+constants.HF_HUB_DISABLE_TELEMETRY = True
 utils.logging.set_verbosity_error()
 utils.disable_progress_bars()  # they would be drawn even when everything is cached
 
