@@ -67,10 +67,12 @@ def page_of(file: bytes) -> Page:
 def fitted(backbone: Vit, files: Sequence[bytes], epochs: int) -> Predictor:
     pages = list(DECODERS.map(page_of, files))
     labels = torch.tensor([[[number % peers.LEVELS, torch.nan]] for number in range(len(pages))])
-    examples = Examples(pages, labels, [Scale(peers.LEVELS, ordered=True)])
+    examples = Examples(pages, labels, [Scale(peers.LEVELS, ordered=True)], range(len(pages)))
     adapter = fit(backbone, examples, replace(DRAWING.hyperparameters, epochs=epochs), Adapter(), seed=0)[-1]
     features = plain_features(backbone, pages[: peers.BATCH], adapter.to(backbone.runtime))
-    return Predictor(adapter, AGGREGATION, Familiarity.summarise(backbone, pages[: peers.BATCH], features))
+    return Predictor(
+        adapter, AGGREGATION, Familiarity.summarise(backbone, pages[: peers.BATCH], features, range(peers.BATCH))
+    )
 
 
 def score(backbone: Vit, model: Predictor, aggregation: Aggregation, files: Sequence[bytes]) -> list[Prediction]:

@@ -37,6 +37,10 @@ class NeedsUpgrade(SuremarkError):
     """A newer release stored something that this one does not understand."""
 
 
+class Damaged(SuremarkError):
+    """Something stored is not as it was written."""
+
+
 class Missing(SuremarkError):
     """Nothing is stored at a location."""
 

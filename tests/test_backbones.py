@@ -142,7 +142,7 @@ def test_other_encoders_fit_and_give_the_features_that_transformers_does(archite
         states = getattr(theirs, "encoder" if architecture == "t5" else "forward")(torch.tensor([passage.tokens]))[0][0]
         expected = torch.cat([states.mean(0), states.amax(0)])
         torch.testing.assert_close(found, expected, atol=1e-4 if precision == "fp32" else 0.1, rtol=0)
-    examples = Examples(passages, torch.tensor([[[0, torch.nan]], [[1, torch.nan]]] * 4), [Scale(2, True)])
+    examples = Examples(passages, torch.tensor([[[0, torch.nan]], [[1, torch.nan]]] * 4), [Scale(2, True)], range(8))
     adapter = fit(ours, examples, Hyperparameters(epochs=4, learning_rate=1e-3), Adapter(), seed=0)[-1]
     logits = adapter.logits(plain_features(ours, passages, adapter.to(ours.runtime)), passages)
     assert logits.argmax(1).tolist() == [0, 1] * 4

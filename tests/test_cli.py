@@ -1,3 +1,4 @@
+import getpass
 import json
 import os
 import shutil
@@ -36,10 +37,13 @@ def test_from_a_failed_gate_to_a_rollback(text_file, small_bert, tmp_path):
     assert done.returncode == 0 and "not the live one" in done.stderr and "0 unscorable, 0 error" in done.stdout
 
     assert run("models", "promote", TEXT, 1).returncode == 1
-    assert [run("models", "promote", TEXT, n, "--force").returncode for n in (1, 2)] == [0, 0]
+    assert run("models", "promote", TEXT, 1, "--force").returncode == 0
+    assert run("models", "promote", TEXT, 2, "--force", "--reason", "for a pilot").returncode == 0
     assert "Version 1" in run("models", "rollback", TEXT).stdout
     assert run("models", "list").stdout.splitlines()[2].split()[:3] == [TEXT, "1", "live"]
-    assert "promote to version 2 (forced)" in run("models", "show", TEXT).stdout
+    assert f"promote to version 2 (forced) by {getpass.getuser()}: 'for a pilot'" in run("models", "show", TEXT).stdout
+    assert run("models", "revise", TEXT, 2, "--set", "gates.qwk=-1").returncode == 0
+    assert "passed, with looser limits" in run("models", "list").stdout.splitlines()[4]
 
 
 def test_missing_and_unreadable_files_fail_their_own_rows(scorer, drawing_file, tmp_path):

@@ -62,6 +62,21 @@ def test_with_cut_points_confidence_is_in_the_level_given():
     assert (level[0], confidence[0]) == (1, 0.1)
 
 
+@given(st.integers(0, 10**6), st.integers(2, 5))
+def test_confidence_never_jumps_where_the_level_changes(seed, size):
+    rng = np.random.default_rng(seed)
+    start, end = rng.dirichlet(np.ones(size) / 2, 2)
+    cuts = np.arange(size - 1) + rng.uniform(0.1, 0.9, size - 1)
+    _, confidence = choose_level(np.linspace(start, end, 5000), cuts, margin=0.1)
+    assert np.abs(np.diff(confidence)).max() < 0.01
+
+
+def test_early_stopping_waits_near_a_cut_and_not_near_a_tie_that_the_cut_makes_harmless():
+    aggregation = Aggregation((2,), ((0.2,),), views=20, threshold=0.1, early_stopping=True)
+    at_cut, tied = ([[1 - p, p]] * 3 for p in (0.21, 0.5))
+    assert settled(np.array([at_cut, tied]), aggregation).tolist() == [False, True]
+
+
 def test_clear_responses_stop_early_and_close_ones_do_not():
     method = Aggregation((2,), ((),), views=20, eta=0.75, threshold=0.7, early_stopping=True)
     clear, at_threshold, tied = ([[p, 1 - p]] * 3 for p in (0.99, 0.71, 0.505))

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import binom
 
-from suremark.scoring.confidence import choose_level
+from suremark.scoring.confidence import choose_level, trusted_mean
 from suremark_training.deferral.certified import certify
 from suremark_training.deferral.threshold import budget_threshold
 from suremark_training.fitting.calibration import calibrate, choose, choose_cuts
@@ -66,8 +66,21 @@ def sample(seed, prior, rows=4000):
 
 def test_calibration_undoes_overconfidence_and_class_weighting():
     logits, labels = sample(0, [0, -2])
-    gain, shift = calibrate(3 * (logits + np.array([0, 2])), labels, with_shift=True)
+    gain, shift = calibrate(3 * (logits + np.array([0, 2]))[:, None], labels, eta=1)
     assert (gain, shift[1] - shift[0]) == pytest.approx((1 / 3, -2), abs=0.12)
+
+
+def test_views_are_calibrated_as_they_are_served():
+    """A mean of noisy views is less sure than any one of them, so a temperature for one view would overcorrect."""
+    logits, labels = sample(3, [0, 0, 0])
+    views = logits[:, None] + 2 * np.random.default_rng(0).normal(size=(len(logits), 8, 3))
+
+    def overconfidence(gain, shift):
+        p = trusted_mean(softmax(views * gain + shift, axis=2), 0.75)
+        return p.max(1).mean() - (p.argmax(1) == labels).mean()
+
+    served, one_view = (overconfidence(*calibrate(some, labels, 0.75)) for some in (views, views[:, :1]))
+    assert one_view < -0.08 and abs(served) < abs(one_view) / 3
 
 
 def test_a_rare_level_gets_a_lower_cut_and_is_still_scored():
@@ -83,5 +96,5 @@ def test_a_rare_level_gets_a_lower_cut_and_is_still_scored():
 
 def test_the_checkpoint_is_chosen_on_kappa():
     logits, labels = sample(2, [0, 0, 0], rows=300)
-    checkpoints = np.stack([logits[::-1], logits, -logits])
-    assert choose(checkpoints, labels[:, None].astype(float), [Scale(3, True)], with_cuts=False).checkpoint == 1
+    checkpoints = np.stack([logits[::-1], logits, -logits])[:, :, None]
+    assert choose(checkpoints, labels[:, None].astype(float), [Scale(3, True)], eta=1, with_cuts=False).checkpoint == 1

@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -51,7 +52,15 @@ def judged(files, tmp_path):
 
 
 def gates(figures):
-    return {gate["name"]: gate["status"] for gate in figures["traits"]["score"]["gates"]}
+    """Each limit's status, by its key. Where it applies several times, as to each level, the statuses are joined."""
+    statuses = defaultdict(set)
+    for gate in figures["traits"]["score"]["gates"]:
+        statuses[gate["key"]].add(gate["status"])
+    return {key: " ".join(sorted(found)) for key, found in statuses.items()}
+
+
+def without_second(labels):
+    return [{key: value for key, value in row.items() if key != "score2"} for row in labels]
 
 
 def test_the_command_prints_engine_accepted_and_final_apart(files, tmp_path):
@@ -65,7 +74,10 @@ def test_the_command_prints_engine_accepted_and_final_apart(files, tmp_path):
     expected = {
         "engine": [(h, row["score_suggested"]) for h, row in pairs[1:]],
         "accepted": [(h, row["score"]) for h, row in pairs if row["decision"] == "scored"],
-        "final": [(h, row["score"] if row["decision"] == "scored" else h) for h, row in pairs],
+        "final": [
+            (label["score"], row["score"] if row["decision"] == "scored" else label["score2"])
+            for label, row in zip(labels, scores, strict=True)
+        ],
     }
     for name, rows in expected.items():
         h, m = np.array(rows).T
@@ -91,19 +103,20 @@ def test_labels_on_deferred_and_read_behind_rows_alone_estimate_the_whole(judged
     for name in ("engine", "accepted", "final"):
         assert estimate[name]["exact"] == pytest.approx(truth[name]["exact"], abs=0.015)
     assert estimate["weighted"] and estimate["engine"]["n"] == len(seen)
+    assert np.sum(estimate["engine"]["confusion"]) == len(seen)  # a response counts once, whatever it stands for
 
 
 def test_labels_on_one_side_alone_pass_no_gate(judged):
     scores, labels = simulate()
     figures = judged(scores, [label for label, row in zip(labels, scores, strict=True) if row["decision"] == "scored"])
-    assert not figures["passed"] and gates(figures)["QWK"] == "too_few"
+    assert not figures["passed"] and set(gates(figures).values()) == {"not_assessed"}
 
 
 def test_a_failed_gate_says_by_how_much(judged):
     assert judged(*simulate())["passed"]
     figures = judged(*simulate(), "gates.qwk=0.9")
     qwk = figures["traits"]["score"]["engine"]["qwk"]
-    assert figures["blockers"] == [f"score: QWK is {qwk:.3f}, {0.9 - qwk:.3f} below the minimum of 0.9"]
+    assert figures["blockers"] == [f"score: the engine's QWK is {qwk:.3f}, {0.9 - qwk:.3f} below the minimum of 0.9"]
 
 
 def test_an_undefined_statistic_is_null_and_passes_no_gate(judged):
@@ -118,23 +131,83 @@ def test_an_undefined_statistic_is_null_and_passes_no_gate(judged):
 
 
 def test_too_few_cases_block_overall_and_only_warn_for_a_subgroup(judged):
-    assert gates(judged(*simulate(30)))["QWK"] == "too_few"
+    assert gates(judged(*simulate(30)))["final_qwk_drop"] == "not_assessed"
     figures = judged(*simulate())
-    assert figures["passed"] and "1 small group(s)" in figures["warnings"][0]
+    assert figures["passed"] and "1 small group(s)" in figures["not_assessed"][0]
     assert "Zoe" not in json.dumps(figures)
 
 
-def test_a_clear_subgroup_gap_blocks(judged):
+def test_a_clear_subgroup_gap_blocks_in_final_scores_and_in_the_engines_only_if_asked(judged):
     scores, labels = simulate()
-    for row, label in zip(scores[::4], labels[::4], strict=True):
-        if label["score"] == 2:
-            row |= {"score_suggested": 0, "decision": "deferred", "score": ""}
-    assert gates(judged(scores, labels))["absolute DSM for group a"] == "fail"
+    strict = [k for k in range(0, len(scores), 4) if labels[k]["score"] == 2]
+    for k in strict:
+        scores[k] |= {"score_suggested": 0, "decision": "deferred", "score": ""}
+    figures = judged(scores, labels, "gates.dsm=0.1")
+    assert (gates(figures)["dsm"], gates(figures)["final_dsm"]) == ("fail not_assessed", "not_assessed pass")
+    groups = figures["traits"]["score"]["subgroups"]["group"]["groups"]
+    assert groups["a"]["deferred"] == pytest.approx(np.mean([row["decision"] != "scored" for row in scores[4::2]]))
+    assert groups["a"]["deferred"] > groups["b"]["deferred"] + 0.08
+    for k in strict:
+        scores[k] |= {"decision": "scored", "score": 0}
+    assert "fail" in gates(judged(scores, labels))["final_dsm"]
 
 
-def test_unordered_levels_are_gated_on_kappa_alone(judged):
+def test_unordered_levels_are_gated_on_kappa_and_have_no_smd(judged):
     figures = judged(*simulate(), "traits.score.ordered=false")
-    assert list(gates(figures)) == ["kappa", "fall in kappa from human-human"]
+    assert "final kappa" in figures["traits"]["score"]["gates"][0]["name"]
+    assert figures["passed"] and gates(figures)["final_smd"] == "not_assessed"
+
+
+def test_deferring_everything_makes_final_scores_the_second_raters_and_no_better(judged):
+    scores, labels = simulate(300)
+    figures = judged([row | {"decision": "deferred", "score": ""} for row in scores], labels)
+    trait = figures["traits"]["score"]
+    assert trait["final"]["qwk"] == pytest.approx(trait["human_human"]["qwk"]) and trait["final"]["qwk"] < 0.9
+    assert trait["workload"][-1]["final_agreement"] == pytest.approx(trait["human_human"]["qwk"], abs=0.03)
+    assert [words.split(" is ")[0] for words in figures["blockers"]] == ["the share that the engine scores"]
+
+
+def test_labels_that_lack_the_items_second_rater_do_not_drop_its_gates(judged):
+    scores, labels = simulate()
+    figures = judged(scores, without_second(labels), "gates.qwk_drop=0.1")
+    assert gates(figures)["final_qwk_drop"] == gates(figures)["qwk_drop"] == "not_assessed"
+    assert not figures["passed"] and "no double scores in score2" in figures["blockers"][0]
+
+
+def test_with_one_rater_it_shows_what_is_known_and_names_what_is_not(judged):
+    scores, labels = simulate()
+    figures = judged(scores, without_second(labels), "traits.score={levels: [0, 1, 2]}")
+    final = figures["traits"]["score"]["final"]
+    assert (final["qwk"], final["exact"]) == (None, None) and abs(final["smd"]) < 0.05
+    assert {row["final_agreement"] for row in figures["traits"]["score"]["workload"]} == {None}
+    assert "it is not known how well final scores agree" in figures["headline"]
+    assert figures["verdict"] == "The gates that can be assessed are passed."
+    assert [gates(figures)[key] for key in ("final_qwk_drop", "scored_exact")] == ["not_assessed", "pass"]
+
+
+def test_an_engine_that_gives_credit_to_many_true_zeros_fails(judged):
+    scores, labels = simulate()
+    for k, (row, label) in enumerate(zip(scores, labels, strict=True)):
+        if label["score"] == 0 and k > 120:
+            label["score"] = label["score2"] = row["score_suggested"] = 1
+            row["score"] = 1 if row["decision"] == "scored" else ""
+        elif label["score"] == 0 and k % 2:
+            row |= {"decision": "scored", "score": 1}
+    assert "recall of level 0" in judged(scores, labels)["blockers"][0]
+    assert (
+        "level 0's responses"
+        in judged(scores, without_second(labels), "traits.score={levels: [0, 1, 2]}")["blockers"][0]
+    )
+
+
+def test_intervals_are_wider_where_one_student_gave_several_like_responses(judged):
+    scores, labels = simulate(200)
+    scores, labels = (
+        [row | {"id": f"{row['id']}-{k}", "student": row["id"]} for row in rows for k in range(9)]
+        for rows in (scores, labels)
+    )
+    low, high = judged(scores, labels)["traits"]["score"]["engine"]["intervals"]["exact"]
+    assert high - low > 0.08
 
 
 def test_ids_that_were_kept_from_being_formulas_still_join(judged):

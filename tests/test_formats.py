@@ -41,6 +41,7 @@ def test_the_migration_from_format_1_loses_nothing(item):
     new = manifest.model_dump(mode="json")
     renamed = {"backbone_fingerprint": "fingerprint", "expected_deferral_rate": "deferral_rate"}
     renamed |= dict.fromkeys(old["checksums"], "sha256")
+    new["policy"]["gates"] = vars(manifest.policy.gates)  # with its defaults
     lost = {(renamed.get(key, key), value) for key, value in leaves(old)} - set(leaves(new))
     assert lost == {("format", 1)} | ({("views", 20)} if item == TEXT else set())  # a text has one view
     assert all(sum(shares) == pytest.approx(1) for shares in manifest.expected.level_shares.values())
@@ -50,7 +51,8 @@ def test_a_format_1_store_is_listed_shown_and_added_to_without_being_changed(tex
     store = Store(shutil.copytree(FORMAT_1 / "store", tmp_path / "store"))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*/*/*/*") if path.is_file()}
     assert suremark("models", "list", "--store", store.location).stdout.count("live") == 2
-    assert "Version 1 is live" in suremark("models", "show", TEXT, "--store", store.location).stdout
+    shown = suremark("models", "show", TEXT, "--store", store.location).stdout
+    assert "Version 1 is live" in shown and "final " not in shown.replace("final scores", "")  # it was not honest
     assert train(text_item("training.epochs=0"), store).manifest.comparison.version == 1
     store.promote(TEXT, 2)
     assert store.rollback(TEXT) == 1
@@ -62,7 +64,7 @@ def test_a_version_that_uses_no_new_key_stays_open_to_older_readers(store):
     fields = json.loads(Path(store.location, TEXT, "versions/1.json").read_text())
     assert {name: set(fields[name]) for name in ("item", "model", "policy")} == {
         "item": {"id", "kind", "traits", "prompt", "columns", "subgroups"},
-        "model": {"backbone", "fingerprint", "cuts", "views", "eta", "early_stopping", "skip_blank"},
+        "model": {"backbone", "fingerprint", "cuts", "cut_margin", "views", "eta", "early_stopping", "skip_blank"},
         "policy": {"deferral", "gates", "alerts", "read_behind", "progression"},
     }
 

@@ -21,7 +21,7 @@ def test_levels_stay_as_typed_and_paths_follow_the_file(load, tmp_path):
     assert item.levels == {"score": ["No", "Yes"], "other": ["00", "01"]}
     assert not item.traits["other"].ordered
     assert [table.path for table in item.data] == [str(tmp_path / "t.csv")]
-    assert item.deferral.budget == 0.25
+    assert item.deferral.auto and load(BASIC + "deferral: Auto").deferral == item.deferral
 
 
 def test_set_overrides_nested_keys_and_replaces_the_policy(load):

@@ -31,10 +31,10 @@ def test_a_result_does_not_depend_on_order_batch_size_or_other_items(store, mixe
 
 def test_items_share_their_backbone_and_not_their_adapter(store, scorer, mixed_items):
     assert scorer.load(DRAWING).backbone is scorer.load("other-drawing").backbone
-    pair = [mixed_items[0], replace(mixed_items[0], item="other-drawing")]
-    together = scorer.score(pair)
-    assert_same(together, [Scorer(store).score([response])[0] for response in pair])
-    assert np.abs(probabilities(together[:1]) - probabilities(together[1:])).max() > 2 * BF16_TOLERANCE
+    one, other = mixed_items[:10], mixed_items[10:20]  # the same drawings, to each of the two items
+    together = scorer.score(one + other)
+    assert_same(together, Scorer(store).score(one) + Scorer(store).score(other))
+    assert np.abs(probabilities(together[:10]) - probabilities(together[10:])).max() > 2 * BF16_TOLERANCE
 
 
 def test_a_level_is_given_only_when_scored(scorer, store, mixed_items):

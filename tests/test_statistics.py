@@ -25,7 +25,7 @@ def test_every_statistic_matches_rsmtool(name):
     assert agreement(st.smd, h, m, w) == pytest.approx(expected["engine"], abs=1e-6)
     assert agreement(st.pooled_smd, h[double], second[double], w[double]) == pytest.approx(expected["humans"], abs=1e-6)
     assert st.prmse(humans, m, w) == pytest.approx(expected["prmse"], abs=1e-6)
-    assert [st.dsm(h, m, w, groups == k) for k in range(3)] == pytest.approx(expected["dsm"], abs=1e-6)
+    assert [st.dsm(h, m, w, w * (groups == k)) for k in range(3)] == pytest.approx(expected["dsm"], abs=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore")

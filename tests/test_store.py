@@ -1,8 +1,10 @@
+import getpass
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -45,8 +47,10 @@ def test_a_failed_gate_needs_force_which_is_recorded(empty, publish):
         empty.manifest(ITEM)
     with pytest.raises(SuremarkError, match="--force"):
         empty.promote(ITEM, 1)
-    empty.promote(ITEM, 1, force=True)
-    assert empty.history(ITEM)[0].forced
+    empty.promote(ITEM, 1, force=True, reason="a pilot")
+    (entry,) = empty.history(ITEM)
+    assert (entry.forced, entry.by, entry.reason) == (True, getpass.getuser(), "a pilot")
+    assert datetime.now(UTC) - entry.at < timedelta(minutes=1)
 
 
 def test_racing_publishers_each_get_a_number_of_their_own(empty, publish):

@@ -1,16 +1,21 @@
 import random
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
 import pytest
+import safetensors.torch
 import torch
 from PIL import Image
 
 from helpers import copy_of, held_back, read_csv, write_csv
 from suremark import Scorer, Store, SuremarkError
-from suremark.store.manifest import HELD_OUT, WEIGHTS
+from suremark.models.ngrams import buckets
+from suremark.store.manifest import SPLITS, WEIGHTS, Outcome
+from suremark.store.promotion import status
+from suremark_training.augmentation.for_review import augment
 from suremark_training.data import splits
 from suremark_training.data.dataset import load_dataset
 from suremark_training.data.tables import read_tables, responses_of
@@ -103,7 +108,7 @@ def test_validations_decisions_equal_the_services_on_the_same_rows(kind, request
     store = Store(tmp_path / "store")
     manifest = train(item, store).manifest
 
-    held_out = HeldOut.from_parquet(store.read(manifest, HELD_OUT), manifest.item, manifest.model)
+    held_out = HeldOut.stored(store, manifest)
     table = read_tables(item)
     by_hash = dict(zip(splits.hashed_ids(held_out.salt, [row.id for row in table]), table, strict=True))
     results = Scorer(store).score(responses_of(item, [by_hash[name] for name in held_out.ids]))
@@ -170,13 +175,76 @@ def test_a_worse_version_does_not_replace_the_live_one(store, text_item, rows, t
     ]
     tables = f"data=[train.csv, {write_csv(tmp_path / 'later.csv', lies)}]"
     trained = train(text_item(tables, "training.epochs=0"), store, promote=True)
-    assert not trained.live and "motion" in trained.manifest.comparison.worse
+    assert not trained.live and trained.manifest.comparison.outcome is Outcome.WORSE
+    assert "does better on the engine's QWK for motion" in status(trained.manifest, 1)
     assert trained.manifest.validation["responses"] == store.manifest(TEXT).validation["responses"]
+
+
+@pytest.mark.parametrize("fault", ["weights", "manifest", "backbone", "rubric", "defers everything"])
+def test_promotion_fails_closed(text_item, small_bert, tmp_path, fault):
+    store, backbone = Store(tmp_path / "store"), shutil.copytree(small_bert, tmp_path / "backbone")
+    live = train(text_item("training.epochs=0", f"backbone={backbone}"), store).manifest
+    if fault == "weights":
+        Path(store.file_location(live, WEIGHTS)).write_bytes(b"")
+    elif fault == "manifest":
+        Path(store.location, TEXT, "versions/1.json").write_text("{")
+    elif fault == "backbone":
+        shutil.rmtree(backbone)
+    changes = {"rubric": ["traits.motion.levels=[1, 0]"], "defers everything": ["deferral.threshold=1", "gates={}"]}
+    trained = train(text_item("training.epochs=0", *changes.get(fault, [])), store, promote=True)
+    assert not trained.live and store.live(TEXT) == 1
+    assert trained.manifest.comparison.outcome is (Outcome.WORSE if fault == "defers everything" else Outcome.UNSETTLED)
+
+
+@pytest.mark.parametrize("damaged", [WEIGHTS, SPLITS, "manifest"])
+def test_a_damaged_latest_version_can_be_retrained(text_item, tmp_path, damaged):
+    store, item = Store(tmp_path), text_item("training.epochs=0")
+    first = train(item, store).manifest
+    path = tmp_path / TEXT / "versions/1.json" if damaged == "manifest" else store.file_location(first, damaged)
+    Path(path).write_text("{")
+    assert train(item, store, reuse=True).manifest.version == 2
+    store.promote(TEXT, 2)
+    assert Scorer(store).describe(TEXT).version == 2
+
+
+def test_with_folds_the_live_version_is_compared_on_its_own_held_out_rows(text_item, tmp_path):
+    store = Store(tmp_path)
+    trained = [train(text_item("training.epochs=0", "folds=3"), store, promote=True) for _ in range(2)][1]
+    assert trained.live and (trained.manifest.comparison.n, trained.manifest.comparison.outcome) == (300, "no worse")
+
+
+def test_a_word_that_few_students_use_cannot_be_found_in_the_store(text_item, rows, tmp_path):
+    for k, row in enumerate(rows):
+        row["student"] = k // 10
+        row["text"] += f" {k}" + " Xiomara" * (k < 20) + " Quimby" * (k % 10 == 0)
+    item = text_item(f"data={write_csv(tmp_path / 't.csv', rows)}", "training.epochs=0", "folds=2", "augmentation=ease")
+    store = Store(tmp_path / "store")
+    tensors = safetensors.torch.load(store.read(train(item, store).manifest, WEIGHTS))
+    others = {bucket for row in rows for bucket in buckets(row["text"].replace(" Xiomara", ""))}
+
+    def traces(word):
+        places = sorted(set(buckets(word)) - (others if word == "Xiomara" else set()))
+        rarity = tensors["familiarity/rarity"]
+        assert places
+        return bool(tensors["head/ngrams"][places].any()), bool((rarity[places] != rarity.max()).any())
+
+    assert traces("Xiomara") == (False, False)  # in twenty responses, but of two students
+    assert traces("Quimby") == (True, True)
+
+
+def test_reviewed_synthetic_rows_void_a_certificate(text_item, tmp_path):
+    augment(text_item(), "smote", str(tmp_path / "rows.csv"))
+    settings = ["training.epochs=0", "deferral.max_disagreement=0.5"]
+    plain = train(text_item(*settings), Store(tmp_path)).manifest.validation
+    reviewed = train(text_item(*settings, f"synthetic={tmp_path / 'rows.csv'}"), Store(tmp_path)).manifest.validation
+    assert "certified" in plain["policy"] and "certified" not in reviewed["policy"]
+    assert "not guaranteed" in reviewed["policy"] and "synthetic rows" in reviewed["warnings"][-1]
 
 
 def test_when_nothing_can_be_certified_all_is_deferred_and_it_says_what_it_would_take(text_item, text_file, tmp_path):
     manifest = train(text_item("deferral.max_disagreement=0.02"), Store(tmp_path)).manifest
     assert manifest.threshold is None and "more scored responses" in manifest.validation["policy"]
+    Store(tmp_path).promote(TEXT, 1, force=True)
     assert {result.decision for result in Scorer(tmp_path).score(held_back(text_file, TEXT))} == {"deferred"}
 
 

@@ -8,7 +8,16 @@ import typer
 
 from suremark.errors import SuremarkError
 from suremark_cli import keys, models, serving
-from suremark_cli.options import EncodingOption, RuntimeOption, SetOption, StoreOption, choose_runtime, file_option
+from suremark_cli.options import (
+    EncodingOption,
+    OutOption,
+    PromoteOption,
+    RuntimeOption,
+    SetOption,
+    StoreOption,
+    choose_runtime,
+    file_option,
+)
 
 app = typer.Typer(
     help="Score students' drawings and explanations, and defer the unsure ones to human raters.",
@@ -21,7 +30,6 @@ app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 
 ItemFile = Annotated[str, typer.Argument(metavar="ITEM.yaml")]
-Out = Annotated[str, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file to write.")]
 Version = Annotated[int | None, typer.Option(min=1, max=2**31, metavar="N", help="By default, the live one.")]
 
 
@@ -69,9 +77,7 @@ def check(item: ItemFile, overrides: SetOption = None, encoding: EncodingOption 
 def train(
     items: Annotated[list[str], typer.Argument(metavar="ITEM.yaml...")],
     overrides: SetOption = None,
-    promote: Annotated[
-        bool, typer.Option("--promote", help="Replace the live version, if this one is fit to.")
-    ] = False,
+    promote: PromoteOption = False,
     encoding: EncodingOption = "utf-8",
     store: StoreOption = None,
 ) -> None:
@@ -85,7 +91,7 @@ def train(
 def augment(
     item: ItemFile,
     method: Annotated[str, typer.Option(help="smote, ease, alp, substitute or llm.")],
-    out: Out,
+    out: OutOption,
     overrides: SetOption = None,
     encoding: EncodingOption = "utf-8",
     store: Annotated[str | None, typer.Option(hidden=True)] = None,
@@ -101,7 +107,7 @@ def augment(
 def score(
     source: Annotated[str, typer.Argument(metavar="INPUT", help="A table of responses, or a folder of images.")],
     item: Annotated[str, typer.Option(metavar="ID")],
-    out: Out,
+    out: OutOption,
     version: Version = None,
     encoding: EncodingOption = "utf-8",
     runtime: RuntimeOption = None,

@@ -41,23 +41,24 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_figures(figures: dict[str, Any]) -> None:
+    """A version in store format 1 has no final scores, headline or advice."""
+
     def shown(value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.3f}"
+        return "" if value is None else f"{value:.3f}"
 
     rows = [
-        (name, title, block["n"], shown(block["exact"]), shown(block["kappa"]))
-        + ((shown(block["qwk"]), shown(block["smd"])) if trait["ordered"] else ("", ""))
+        (name, title, block["n"] or "", *(shown(block[key]) for key in ("exact", "kappa", "qwk", "smd")))
         for name, trait in figures["traits"].items()
-        for title in ("engine", "accepted", "final", "human_human")
-        if (block := trait[title])
+        for title in ("final", "human_human", "accepted", "engine")
+        if (block := trait.get(title))
     ]
     print_table(("trait", "scores", "n", "exact", "kappa", "QWK", "SMD"), rows)
-    for blocker in figures["blockers"]:
-        print(f"Gate not passed: {blocker}.")
-    for warning in figures["warnings"]:
-        print(f"Warning: {warning}.")
-    if figures["passed"]:
-        print("The gates are passed.")
+    for key, label in (("blockers", "Gate not passed"), ("not_assessed", "Note"), ("warnings", "Warning")):
+        for words in figures.get(key, ()):
+            print(f"{label}: {words}.")
+    for key in ("headline", "verdict", "policy", "advice"):
+        if figures.get(key):
+            print(figures[key])
 
 
 def print_version(manifest: Manifest, store: Store) -> None:
@@ -70,9 +71,11 @@ def print_version(manifest: Manifest, store: Store) -> None:
     for trait, entry in training.augmentation.items():
         print(f"Rare levels of {trait}: {entry['method']}, {entry['rows']} synthetic rows")
     print_figures(validation)
-    threshold = "" if manifest.threshold is None else f" The threshold is {manifest.threshold:.3f}."
-    print(f"{validation['policy']}{threshold}")
+    if manifest.threshold is not None:
+        print(f"The threshold is {manifest.threshold:.3f}.")
     if comparison := manifest.comparison:
-        pairs = [f"{name} {p['new']:.3f} against {p['live']:.3f}" for name, p in comparison.traits.items()]
-        print(f"Compared with version {comparison.version}: {'; '.join(pairs) or comparison.note}.")
+        pairs = "; ".join(f"{d.name} {d.new:.3f} against {d.live:.3f}" for d in comparison.differences)
+        print(f"Compared with version {comparison.version}: {comparison.outcome} ({pairs or comparison.note}).")
+        if comparison.policy_changes:
+            print(f"Its policy differs from that version's: {'; '.join(comparison.policy_changes)}.")
     print(f"Report: {store.file_location(manifest, REPORT)}")

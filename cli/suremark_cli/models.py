@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from suremark.errors import NeedsUpgrade, SuremarkError, Unreachable
-from suremark_cli.options import StoreOption
+from suremark_cli.options import EncodingOption, OutOption, PromoteOption, StoreOption
 
 if TYPE_CHECKING:
     from suremark.store import Manifest, Store
 
-app = typer.Typer(help="List, show, promote and roll back versions.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="List, show, revise, promote and roll back versions.", no_args_is_help=True, rich_markup_mode=None
+)
 
 ItemId = Annotated[str, typer.Argument(metavar="ID")]
+Number = Annotated[int, typer.Argument(metavar="N")]
 
 
 @app.callback()
@@ -64,20 +67,71 @@ def show(
         return
     print_version(manifest, opened)
     for entry in opened.history(item):
-        print(f"{entry.at:%Y-%m-%d %H:%M} UTC: {entry.action} to version {entry.version}{' (forced)' * entry.forced}")
+        details = " (forced)" * entry.forced + (f" by {entry.by}" if entry.by else "")
+        reason = f": {entry.reason!r}" if entry.reason else ""
+        print(f"{entry.at:%Y-%m-%d %H:%M} UTC: {entry.action} to version {entry.version}{details}{reason}")
     print(f"Version {version} is {'live' if version == opened.live(item) else 'not live'}.")
+
+
+@app.command()
+def revise(
+    context: typer.Context,
+    item: ItemId,
+    version: Number,
+    overrides: Annotated[
+        list[str],
+        typer.Option("--set", metavar="KEY=VALUE", help="deferral, gates, alerts, read_behind or progression."),
+    ],
+    promote: PromoteOption = False,
+    store: StoreOption = None,
+) -> None:
+    """Publish a new version with the same weights and another policy."""
+    from suremark.store.promotion import status
+    from suremark_cli.display import print_version
+    from suremark_training.revise import revise
+
+    opened = _open(context, store)
+    manifest = revise(opened, item, version, overrides, promote=promote)
+    print_version(manifest, opened)
+    print(status(manifest, opened.live(item)))
+
+
+@app.command()
+def predictions(
+    context: typer.Context,
+    item: ItemId,
+    version: Number,
+    out: OutOption,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--ids", metavar="TABLE", help="Take the ids from this table. Default: the item's own."),
+    ] = None,
+    encoding: EncodingOption = "utf-8",
+    store: StoreOption = None,
+) -> None:
+    """Write the held-out predictions and labels behind a version's report."""
+    from suremark_training.validation.predictions import write_predictions
+
+    opened = _open(context, store)
+    rows, named = write_predictions(opened, opened.manifest(item, version), out, tables or [], encoding)
+    print(f"Wrote {rows} rows to {out}.")
+    if named < rows:
+        print(f"{rows - named} of them have only a hashed id. Name a table that has their ids with --ids.")
 
 
 @app.command()
 def promote(
     context: typer.Context,
     item: ItemId,
-    version: Annotated[int, typer.Argument(metavar="N")],
+    version: Number,
     force: Annotated[bool, typer.Option("--force", help="Even though it failed a gate. This is recorded.")] = False,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. This is recorded too.")] = None,
     store: StoreOption = None,
 ) -> None:
     """Make a version the live one."""
-    _open(context, store).promote(item, version, force=force)
+    _open(context, store).promote(item, version, force=force, reason=reason)
+    if force and not reason:
+        print("No reason is on record for this. Give one with --reason next time.", file=sys.stderr)
     print(f"Version {version} of {item} is live.")
 
 
@@ -88,8 +142,10 @@ def rollback(context: typer.Context, item: ItemId, store: StoreOption = None) ->
 
 
 def _facts(manifest: "Manifest") -> tuple[str, ...]:
-    gates = "failed" if manifest.blockers else "passed"
-    return manifest.item.kind, f"{manifest.created:%Y-%m-%d %H:%M}", gates, f"{manifest.expected.deferral_rate:.0%}"
+    from suremark.store.promotion import gates_passed
+
+    created, deferred = f"{manifest.created:%Y-%m-%d %H:%M}", f"{manifest.expected.deferral_rate:.0%}"
+    return manifest.item.kind, created, gates_passed(manifest), deferred
 
 
 def _open(context: typer.Context, location: str | None) -> "Store":

@@ -14,6 +14,10 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the item file; dots nest.")
 ]
 EncodingOption = Annotated[str, typer.Option(metavar="NAME", help="Of a text table, such as cp1252 or utf-16.")]
+OutOption = Annotated[str, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file to write.")]
+PromoteOption = Annotated[
+    bool, typer.Option("--promote", help="Replace the live version, if this one passes its gates and is no worse.")
+]
 RuntimeOption = Annotated[Literal["torch", "onnx"] | None, typer.Option(help="Default: $SUREMARK_RUNTIME, or torch.")]
 
 

@@ -1,8 +1,9 @@
 """Read an item file, with any overrides from the command line."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
@@ -10,6 +11,11 @@ from pydantic import ValidationError
 from suremark import files
 from suremark.errors import SuremarkError
 from suremark.items.item import Item
+from suremark.items.policy import Policy
+from suremark.items.rubric import Rubric
+from suremark.items.settings import Settings
+
+S = TypeVar("S", bound=Settings)
 
 
 def load_item(path: str | Path, overrides: Sequence[str] = (), encoding: str = "utf-8") -> Item:
@@ -18,13 +24,7 @@ def load_item(path: str | Path, overrides: Sequence[str] = (), encoding: str = "
     fields = _parse(files.read(path), path)
     if not isinstance(fields, dict):
         raise SuremarkError(f"{path} is not an item file. It needs the keys id, kind, data and traits.")
-    for override in overrides:
-        _override(fields, override)
-    try:
-        item = Item.model_validate(fields)
-    except ValidationError as error:
-        problems = [_explain(e) for e in error.errors() if e["type"] != "default_factory_not_called"]
-        raise SuremarkError("\n".join(f"{path}: {problem}" for problem in problems)) from None
+    item = _validated(Item, fields, overrides, path)
 
     tables = [
         table.model_copy(update={"path": files.beside(path, table.path), "encoding": table.encoding or encoding})
@@ -36,6 +36,32 @@ def load_item(path: str | Path, overrides: Sequence[str] = (), encoding: str = "
         if folder.is_dir():
             resolved.setdefault("backbone", str(folder.resolve()))
     return item.model_copy(update=resolved)
+
+
+def revised_policy(policy: Policy, rubric: Rubric, overrides: Sequence[str]) -> Policy:
+    """The policy with `KEY=VALUE` overrides applied. Any other key of an item file is refused."""
+    for override in overrides:
+        if (key := re.split("[.=]", override)[0].strip()) in Item.model_fields.keys() - Policy.model_fields.keys():
+            raise SuremarkError(
+                f"{key} shapes the model, so changing it takes `suremark train`. "
+                f"A version can be revised in {', '.join(Policy.model_fields)}."
+            )
+    revised = _validated(Policy, policy.model_dump(exclude_none=True), overrides, "--set")
+    try:
+        revised.check_against(rubric)
+    except ValueError as error:
+        raise SuremarkError(f"--set: {error}") from None
+    return revised
+
+
+def _validated(settings: type[S], fields: dict[str, Any], overrides: Sequence[str], source: str) -> S:
+    for override in overrides:
+        _override(fields, override)
+    try:
+        return settings.model_validate(fields)
+    except ValidationError as error:
+        problems = [_explain(e) for e in error.errors() if e["type"] != "default_factory_not_called"]
+        raise SuremarkError("\n".join(f"{source}: {problem}" for problem in problems)) from None
 
 
 def _parse(source: bytes | str, name: str) -> Any:

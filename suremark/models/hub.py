@@ -61,7 +61,10 @@ def fetch(reference: str) -> Pretrained:
 
 def cached_revision(name: str) -> str | None:
     """The commit that this machine got when it last asked the hub for the model's newest."""
-    config = huggingface_hub.try_to_load_from_cache(name, "config.json")
+    try:
+        config = huggingface_hub.try_to_load_from_cache(name, "config.json")
+    except ValueError:  # the name is a folder's, which the hub does not take
+        return None
     return Path(config).parent.name if isinstance(config, str) else None
 
 

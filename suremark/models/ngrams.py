@@ -1,18 +1,21 @@
 """Hashed words, word pairs and word fragments: the exact terms that a rubric asks for, however they are spelled.
 
-Many n-grams share each bucket, so a version holds no vocabulary.
+A version holds no vocabulary, but anyone can hash a word and look at its buckets. So a bucket is left out of a model
+unless several students used it, and a word that is one student's own, such as a name, cannot be found that way.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, pairwise
 from zlib import crc32
 
+import numpy as np
 import torch
 from torch import Tensor
 
 BUCKETS = 2**14
+LEAST_STUDENTS = 5
 _WORD = re.compile(r"\w+")
 
 
@@ -24,6 +27,12 @@ def buckets(text: str) -> list[int]:
 
 def word_buckets(text: str) -> list[int]:
     return sorted({_hashes(word)[0] for word in _WORD.findall(text.casefold())})
+
+
+def widely_used(bags: Iterable[Sequence[int]], students: Iterable[int]) -> np.ndarray:
+    """For each bucket, whether enough students used it. `students` says whose each bag of buckets is."""
+    uses = np.array([student * BUCKETS + bucket for bag, student in zip(bags, students, strict=True) for bucket in bag])
+    return np.bincount(np.unique(uses).astype(int) % BUCKETS, minlength=BUCKETS) >= LEAST_STUDENTS
 
 
 class Bags:

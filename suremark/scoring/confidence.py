@@ -6,6 +6,7 @@ Arrays of probabilities are (responses, views, levels), with the levels of all t
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,12 +30,13 @@ class Aggregation:
     eta: float = 1.0  # the share of the views that is averaged
     threshold: float | None = None  # early stopping waits until it is clear which side of this a response is on
     early_stopping: bool = False
+    cut_margin: float | None = None  # see choose_level
 
     @classmethod
     def of(cls, rubric: "Rubric", model: "Model", threshold: float | None) -> "Aggregation":
         sizes = tuple(len(levels) for levels in rubric.levels.values())
         cuts = tuple(tuple(model.cuts.get(name, ())) for name in rubric.traits)
-        return cls(sizes, cuts, model.views, model.eta, threshold, model.early_stopping)
+        return cls(sizes, cuts, model.views, model.eta, threshold, model.early_stopping, model.cut_margin)
 
     @property
     def rounds(self) -> list[int]:
@@ -71,21 +73,34 @@ def trusted_mean(views: np.ndarray, eta: float) -> np.ndarray:
     return np.take_along_axis(views, best[:, :, None], axis=1).mean(1)
 
 
-def choose_level(p: np.ndarray, cuts: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """For one trait, each response's level and the confidence in that level."""
-    level = np.searchsorted(cuts, p @ np.arange(p.shape[1]), side="right") if len(cuts) else p.argmax(1)
+def choose_level(p: np.ndarray, cuts: Sequence[float], margin: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """For one trait, each response's level and the confidence in that level.
+
+    Within `margin` of a cut, confidence slides to that of the less probable of the two levels that meet there. Without
+    this it would jump as the level changes, and rounding could carry a response far across the threshold.
+    """
+    rows, expected = np.arange(len(p)), p @ np.arange(p.shape[1])
+    level = np.searchsorted(cuts, expected, side="right") if len(cuts) else p.argmax(1)
     if len(cuts) == 1:
         # Measure confidence from the cut, where it is 0.5. By plain probability, a cut of 0.2 would leave a
         # positive at 0.4 less sure than a negative at 0.19, and deferral would take only the positives.
         p = p * [cuts[0], 1 - cuts[0]]
         p = p / p.sum(1, keepdims=True)
-    return level, p[np.arange(len(p)), level]
+    confidence = p[rows, level]
+    if margin and len(cuts) > 1:
+        distances = np.abs(expected[:, None] - cuts)
+        nearest = distances.argmin(1)
+        at_cut = np.minimum(p[rows, nearest], p[rows, nearest + 1])
+        confidence = np.where(
+            distances.min(1) < margin, at_cut + (confidence - at_cut) * distances.min(1) / margin, confidence
+        )
+    return level, confidence
 
 
 def aggregate(views: np.ndarray, aggregation: Aggregation) -> Predictions:
     """A response is as confident as its least confident trait."""
     means = [trusted_mean(part, aggregation.eta) for part in by_trait(views, aggregation.sizes)]
-    levels, confidence = zip(*map(choose_level, means, aggregation.cuts), strict=True)
+    levels, confidence = zip(*map(choose_level, means, aggregation.cuts, repeat(aggregation.cut_margin)), strict=True)
     return Predictions(np.concatenate(means, axis=1), np.stack(levels, axis=1), np.min(confidence, axis=0))
 
 
@@ -104,13 +119,18 @@ def settled(views: np.ndarray, aggregation: Aggregation) -> np.ndarray:
 
     rows = np.arange(len(views))
     steady, low, high = [], [], []
-    for part in by_trait(views, aggregation.sizes):
+    for part, cuts in zip(by_trait(views, aggregation.sizes), aggregation.cuts, strict=True):
         mean = trusted_mean(part, aggregation.eta)
-        second, first = np.argsort(mean, axis=1)[:, -2:].T
-        top, runner_up = part[rows, :, first], part[rows, :, second]
-        steady.append(mean[rows, first] - mean[rows, second] > reach(top - runner_up))
-        low.append(mean[rows, first] - reach(top))
-        high.append(mean[rows, first] + reach(top))
+        level, confidence = choose_level(mean, cuts, aggregation.cut_margin)
+        if cuts:
+            positions = np.arange(mean.shape[1])
+            steady.append(np.abs((mean @ positions)[:, None] - cuts).min(1) > reach(part @ positions))
+        else:
+            runner_up = np.argsort(mean, axis=1)[:, -2]
+            lead = part[rows, :, level] - part[rows, :, runner_up]
+            steady.append(mean[rows, level] - mean[rows, runner_up] > reach(lead))
+        low.append(confidence - reach(part[rows, :, level]))
+        high.append(confidence + reach(part[rows, :, level]))
     threshold = np.inf if aggregation.threshold is None else aggregation.threshold
     same_side = (np.min(low, axis=0) >= threshold) == (np.min(high, axis=0) >= threshold)
     return np.all(steady, axis=0) & same_side

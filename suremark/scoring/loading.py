@@ -1,6 +1,5 @@
 """Load stored versions so that they can score. Versions with the same backbone share one copy of it."""
 
-import os
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -68,7 +67,6 @@ class Loader:
 def backbone_reference(manifest: Manifest) -> str:
     """The version's backbone, as `hub.fetch` takes it."""
     name, revision = hub_reference(manifest.item.response_kind.family, manifest.model.backbone), manifest.model.revision
-    if revision is None and not os.path.isdir(name):
-        # Format 1 has no revision. Its versions ran on whichever commit the machine had, so that is the one to keep.
-        revision = hub.cached_revision(name) or hub.PINNED.get(name)
+    # Format 1 has no revision. Its versions ran on whichever commit the machine had, so that is the one to keep.
+    revision = revision or hub.cached_revision(name) or hub.PINNED.get(name)
     return with_revision(name, revision)

@@ -15,12 +15,11 @@ from torch import Tensor
 
 from suremark.inputs import ModelInput
 from suremark.models.backbone import Backbone
-from suremark.models.ngrams import BUCKETS, word_buckets
+from suremark.models.ngrams import BUCKETS, widely_used, word_buckets
 
 PREFIX = "familiarity/"
 MOST_DIRECTIONS = 32
 RESPONSES_PER_DIRECTION = 8  # with as many directions as responses, the statistics would spell the responses out
-LEAST_USES = 3  # a word that fewer responses use, such as a name, leaves no trace
 UNFAMILIAR_SHARE = 0.015  # the limit is set so that this share of the item's own responses is unfamiliar
 UNSURPRISING_SHARE = 0.85  # these are familiar without their embedding, which for a text costs a second forward pass
 
@@ -44,7 +43,9 @@ class Familiarity:
     limits: Limits
 
     @classmethod
-    def summarise(cls, backbone: Backbone, inputs: Sequence[ModelInput], features: Tensor) -> "Familiarity":
+    def summarise(
+        cls, backbone: Backbone, inputs: Sequence[ModelInput], features: Tensor, students: Sequence[int]
+    ) -> "Familiarity":
         """The statistics of the training responses. Call `limited` to make the result refuse anything."""
         embeddings = backbone.embedding(inputs, features)
         mean, scale = embeddings.mean(0), embeddings.std(0) + 1e-4
@@ -52,7 +53,7 @@ class Familiarity:
         count = min(MOST_DIRECTIONS, len(embeddings) // RESPONSES_PER_DIRECTION, len(mean) // 2)
         values, vectors = (part.flip(-1) for part in torch.linalg.eigh(standard.T @ standard / len(embeddings)))
         variances = torch.cat([values[:count], values[count:].mean()[None]]).clamp(min=1e-4)
-        return cls(mean, scale, vectors[:, :count].T, variances, _rarity([x.text for x in inputs]), Limits())
+        return cls(mean, scale, vectors[:, :count].T, variances, _rarity(inputs, students), Limits())
 
     def limited(self, held_out: np.ndarray) -> "Familiarity":
         """Set the limits from the measures of responses that the statistics were not taken from."""
@@ -113,10 +114,10 @@ def measure(
     return measures
 
 
-def _rarity(texts: Sequence[str]) -> Tensor:
-    used = np.array([bucket for text in texts for bucket in word_buckets(text)], int)
+def _rarity(inputs: Sequence[ModelInput], students: Sequence[int]) -> Tensor:
+    bags = [word_buckets(x.text) for x in inputs]
+    used = np.array([bucket for bag in bags for bucket in bag], int)
     if not len(used):
         return torch.zeros(0)
-    counts = np.bincount(used, minlength=BUCKETS)
-    rarity = -np.log(np.where(counts < LEAST_USES, 1, counts))
+    rarity = -np.log(np.where(widely_used(bags, students), np.bincount(used, minlength=BUCKETS), 1))
     return torch.tensor(rarity - rarity[used].mean()).float()

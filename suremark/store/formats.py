@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from suremark.errors import NeedsUpgrade, SuremarkError
+from suremark.errors import Damaged, NeedsUpgrade
 from suremark.kinds import KINDS
-from suremark.store.manifest import FORMAT, Manifest
+from suremark.store.manifest import FORMAT, Manifest, Outcome
 
 # pydantic's names for a key, and for a value of a fixed set, that this release does not have.
-UNKNOWN = {"extra_forbidden", "literal_error"}
+UNKNOWN = {"extra_forbidden", "literal_error", "enum"}
 
 
 def read_manifest(data: bytes, name: str) -> Manifest:
@@ -33,7 +33,7 @@ def explained(what: str) -> Iterator[None]:
         faults = error.errors() if isinstance(error, ValidationError) else []
         if unknown := [".".join(map(str, fault["loc"])) for fault in faults if fault["type"] in UNKNOWN]:
             raise _needs_upgrade(what, ", ".join(unknown)) from None
-        raise SuremarkError(f"{what} is damaged. Restore it from a backup, or train again.") from None
+        raise Damaged(f"{what} is damaged. Restore it from a backup, or train again.") from None
 
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -59,9 +59,23 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     expected |= take(training, "mean_views")
     folder = old.pop("folder")
     files = {name: {"folder": folder, "sha256": sha256} for name, sha256 in old.pop("checksums").items()}
-    comparison = validation.pop("comparison")
+    comparison = _comparison_from_format_1(found) if (found := validation.pop("comparison")) else None
+    # Its final scores compared the rater with themself on deferred responses, so they must not pass for today's.
+    validation["traits"] = {
+        name: {"final_with_first_rater" if key == "final" else key: figures for key, figures in trait.items()}
+        for name, trait in validation["traits"].items()
+    }
     parts = {"item": item, "model": model, "policy": policy, "files": files, "expected": expected}
     return old | parts | {"format": FORMAT, "comparison": comparison, "training": training, "validation": validation}
+
+
+def _comparison_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """It had no intervals, so it can show a version to be worse, but never to be no worse."""
+    differences = [
+        {"name": name, **pair, "outcome": Outcome.WORSE if name in old["worse"] else Outcome.UNSETTLED}
+        for name, pair in old["traits"].items()
+    ]
+    return old | {"differences": differences, "outcome": Outcome.WORSE if old["worse"] else Outcome.UNSETTLED}
 
 
 def _needs_upgrade(what: str, unknown: str) -> NeedsUpgrade:

@@ -5,6 +5,7 @@ None, meaning "as before". None is never written, so only the versions that use 
 """
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -44,6 +45,7 @@ class Model(Binding):
     revision: str | None = None  # the hub's commit; None for a folder, and in format 1, which did not record it
     fingerprint: str
     cuts: dict[str, list[float]]  # by trait; a trait without cuts takes its most probable level
+    cut_margin: float | None = None  # how near a cut confidence begins to fall; None lets it jump there
     views: int
     eta: float
     early_stopping: bool
@@ -56,16 +58,34 @@ class Expected(Record):
     deferral_rate: float
     level_shares: dict[str, list[float]]  # by trait, each level's share of the scores that the engine gave
     mean_views: float
+    threshold_noise: float = 0  # the standard deviation of the deferral rate that `auto` would choose on other samples
+
+
+class Outcome(StrEnum):
+    NO_WORSE = "no worse"
+    WORSE = "worse"
+    UNSETTLED = "too little evidence"
+
+
+class Difference(Record):
+    """One figure of two versions, on the same responses."""
+
+    name: str
+    live: float
+    new: float
+    interval: list[float] | None = None  # of the new figure less the live one
+    outcome: Outcome
 
 
 class Comparison(Record):
     """How the version did against the one that was live when it was made."""
 
     version: int
+    outcome: Outcome
     n: int = 0  # the responses that they were compared on
-    traits: dict[str, dict[str, float]] = {}  # each trait's agreement with the rater, under `live` and `new`
-    worse: list[str] = []  # the traits on which the new version falls behind
+    differences: list[Difference] = []
     note: str | None = None  # why they could not be compared
+    policy_changes: list[str] = []
 
 
 class TrainingRecord(Record):
@@ -80,6 +100,12 @@ class TrainingRecord(Record):
     splits: dict[str, int]
     left_out: dict[str, int]
     augmentation: dict[str, dict[str, Any]]
+    revision_of: int | None = None  # the version whose weights this one took, with another policy
+
+    @property
+    def used_reviewed_rows(self) -> bool:
+        """`augment` sees the whole table, so its rows are not independent of the labels that judge a version."""
+        return bool(self.settings.get("synthetic"))
 
 
 class Manifest(Binding):

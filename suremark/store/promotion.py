@@ -1,12 +1,12 @@
 """The rules for going live. They read no file; the store applies them."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from suremark.store.manifest import Manifest
+from suremark.store.manifest import HELD_OUT, Manifest, Outcome
 
 
 class Promotion(BaseModel):
@@ -14,8 +14,10 @@ class Promotion(BaseModel):
 
     version: int
     action: Literal["promote", "rollback"]
-    forced: bool = False
-    at: datetime
+    forced: bool = False  # whether the version had not passed its gates
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    by: str | None = None  # the login name of whoever made the change
+    reason: str | None = None
 
 
 def live_version(history: Sequence[Promotion]) -> int | None:
@@ -33,12 +35,14 @@ def standing(history: Sequence[Promotion]) -> list[Promotion]:
 def may_go_live(manifest: Manifest, history: Sequence[Promotion], replace: bool) -> bool:
     """Whether a version that was just made goes live with nobody's further say.
 
-    It must pass its gates. If another is live, it must be asked to `replace` that one, and be no worse than it.
+    It must pass its gates. If another is live, it must be asked to `replace` that one, and be shown to be no worse.
     """
     if manifest.blockers or manifest.version in [entry.version for entry in history]:  # it may have been rolled back
         return False
     comparison, live = manifest.comparison, live_version(history)
-    return live is None or (replace and comparison is not None and comparison.version == live and not comparison.worse)
+    if live is None:
+        return True
+    return replace and comparison is not None and (comparison.version, comparison.outcome) == (live, Outcome.NO_WORSE)
 
 
 def status(manifest: Manifest, live: int | None) -> str:
@@ -50,9 +54,22 @@ def status(manifest: Manifest, live: int | None) -> str:
     if manifest.blockers:
         return (
             f"Version {version} is not live: it did not pass its gates ({'; '.join(manifest.blockers)}). "
-            f"To accept it anyway: {command} --force"
+            f"To accept it anyway: {command} --force --reason TEXT"
         )
     if live is None:
         return f"Version {version} is not live. To make it so: {command}"
-    worse = f", and does better on {', '.join(comparison.worse)}" if comparison and comparison.worse else ""
-    return f"Version {version} is not live: version {live} is{worse}. To replace that: {command}"
+    why = ""
+    if comparison and comparison.version == live and comparison.outcome is not Outcome.NO_WORSE:
+        names = ", ".join(found.name for found in comparison.differences if found.outcome is comparison.outcome)
+        why = f", and does better on {names}"
+        if comparison.outcome is Outcome.UNSETTLED:
+            why = f", and there is too little evidence that this one is no worse ({comparison.note or names})"
+    return f"Version {version} is not live: version {live} is{why}. To replace that: {command}"
+
+
+def gates_passed(manifest: Manifest) -> str:
+    """In a few words, for a list of versions."""
+    if manifest.blockers:
+        return "failed"
+    looser = ", with looser limits" if manifest.policy.gates.looser(manifest.item) else ""
+    return f"passed{looser}" if HELD_OUT in manifest.files else f"passed on the engine alone{looser}"

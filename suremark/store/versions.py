@@ -8,15 +8,15 @@ Each of these is created once and never changed. Two writers that want the same 
 makes publishing atomic and promotion a compare-and-swap.
 """
 
+import getpass
 import hashlib
 import os
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from suremark import files
-from suremark.errors import Missing, NotLive, SuremarkError, Taken, UnknownItem
+from suremark.errors import Damaged, Missing, NotLive, SuremarkError, Taken, UnknownItem
 from suremark.names import ITEM_ID
 from suremark.store import promotion
 from suremark.store.formats import explained, read_manifest
@@ -63,16 +63,27 @@ class Store:
             raise UnknownItem(f"{item} has no version {version}. Its latest is {versions[-1]}.")
         return read_manifest(files.read(self._at(item, "versions", f"{version}.json")), f"{item} version {version}")
 
+    def latest_readable(self, item: str) -> Manifest | None:
+        """The newest version whose manifest can be read, so that a damaged one does not stop a retrain."""
+        for version in reversed(self.versions(item)):
+            with suppress(Damaged):
+                return self.manifest(item, version)
+        return None
+
     def file_location(self, manifest: Manifest, name: str) -> str:
         return self._at(manifest.item.id, "files", manifest.files[name].folder, name)
 
     def read(self, manifest: Manifest, name: str) -> bytes:
         data = files.read(self.file_location(manifest, name))
         if hashlib.sha256(data).hexdigest() != manifest.files[name].sha256:
-            raise SuremarkError(
+            raise Damaged(
                 f"{name} of {manifest.item.id} version {manifest.version} fails its checksum. Restore or retrain it."
             )
         return data
+
+    def check_files(self, manifest: Manifest) -> None:
+        for name in manifest.files:
+            self.read(manifest, name)
 
     def check_writable(self) -> None:
         """Fail now, and not after an hour of training."""
@@ -109,17 +120,18 @@ class Store:
         history = self.history(manifest.item.id)
         if promotion.may_go_live(manifest, history, replace):
             with suppress(Taken):
-                self._record(manifest, history, Promotion(version=manifest.version, action="promote", at=_now()))
+                self._record(manifest, history, Promotion(version=manifest.version, action="promote"))
         return self.live(manifest.item.id) == manifest.version
 
-    def promote(self, item: str, version: int, *, force: bool = False) -> None:
+    def promote(self, item: str, version: int, *, force: bool = False, reason: str | None = None) -> None:
+        """Make a version live. One that did not pass its gates needs `force`, which is recorded with the `reason`."""
         manifest, history = self.manifest(item, version), self.history(item)
         live = promotion.live_version(history)
         if live == version:
             return
         if manifest.blockers and not force:
             raise SuremarkError(promotion.status(manifest, live))
-        entry = Promotion(version=version, action="promote", forced=bool(manifest.blockers), at=_now())
+        entry = Promotion(version=version, action="promote", forced=bool(manifest.blockers), reason=reason)
         self._record(manifest, history, entry)
 
     def rollback(self, item: str) -> int:
@@ -130,15 +142,15 @@ class Store:
         standing = promotion.standing(history)
         if len(standing) < 2:
             raise SuremarkError(f"No version of {item} was live before this one. Promote the one that you want.")
-        entry = Promotion(version=standing[-2].version, action="rollback", forced=standing[-2].forced, at=_now())
+        entry = Promotion(version=standing[-2].version, action="rollback", forced=standing[-2].forced)
         self._record(self.manifest(item, entry.version), history, entry)
         return entry.version
 
     def _record(self, manifest: Manifest, seen: list[Promotion], entry: Promotion) -> None:
         """Make the version live, if its files are whole and the history is still the one that was `seen`."""
         item = manifest.item.id
-        for name in manifest.files:
-            self.read(manifest, name)
+        self.check_files(manifest)
+        entry = entry.model_copy(update={"by": _user()})
         try:
             files.create(self._at(item, "promotions", f"{len(seen) + 1}.json"), entry.model_dump_json().encode())
         except Taken:
@@ -161,5 +173,8 @@ class Store:
         return os.path.join(self.location, item, *parts)
 
 
-def _now() -> datetime:
-    return datetime.now(UTC)
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"

@@ -3,28 +3,27 @@
 import hashlib
 import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from importlib.metadata import version
 
 import numpy as np
 import safetensors.torch
 
 from suremark import files
+from suremark.errors import Damaged, Missing
 from suremark.inputs.tables import refuse
 from suremark.items import Item, Policy, Recipe
 from suremark.progress import Progress, silent
 from suremark.store import Manifest, Store
-from suremark.store.manifest import HELD_OUT, REPORT, SPLITS, STARTER, WEIGHTS, Expected, Model, TrainingRecord
+from suremark.store.manifest import HELD_OUT, SPLITS, STARTER, WEIGHTS, Model, TrainingRecord
 from suremark_training.data import splits
 from suremark_training.data.dataset import Dataset, load_dataset
 from suremark_training.data.tables import read_tables, scarce_levels, table_hashes
-from suremark_training.deferral.threshold import choose_threshold
 from suremark_training.fitting.fitter import FitElsewhere, FittedItem, Fitter
-from suremark_training.validation.comparison import compare_with_live
+from suremark_training.publish import judge_and_publish
 from suremark_training.validation.held_out import HeldOut
-from suremark_training.validation.judgement import judge, level_shares
-from suremark_training.validation.report import render_report
+from suremark_training.validation.pairing import Responses
 
 LIBRARIES = ("suremark", "torch", "timm", "peft", "transformers", "pillow")
 
@@ -46,50 +45,32 @@ def train(
 ) -> Trained:
     """Publish a new version. It goes live if it passes its gates and is the item's first to, or with `promote`.
 
-    With `reuse`, the item's latest version is taken instead, if it was trained from the very same inputs.
+    With `reuse`, the item's latest version is taken instead, if it was trained from the very same inputs and policy.
     """
     rows, hashes = read_tables(item), table_hashes(item.data)
     store.check_writable()
     fitter = Fitter(item, progress)
     data = load_dataset(item, rows, fitter.backbone)
     inputs = _inputs_hash(fitter, data, hashes)
-    known = store.versions(item.id)
-    latest = store.manifest(item.id, known[-1]) if known else None
-    if reuse and latest and latest.training.inputs_sha256 == inputs:
-        return Trained(latest, store.go_live(latest, replace=promote))
+    latest = store.latest_readable(item.id)
+    if reuse and latest and (latest.training.inputs_sha256, latest.policy) == (inputs, Policy.of(item)):
+        with suppress(Damaged, Missing):
+            store.check_files(latest)
+            return Trained(latest, store.go_live(latest, replace=promote))
 
-    assigned = split(item, data, splits.stored_splits(store, latest, data.ids) if latest else None)
+    salt, earlier = splits.earlier_splits(store, latest, data.ids)
+    assigned = split(item, data, earlier)
     fitted = fitter.run(data, splits.parts(assigned), fit_elsewhere)
-    held_out = HeldOut.of(item, fitted.model, data, fitted.predicted, splits.new_salt())
+    held_out = HeldOut.of(item, fitted.model, data, fitted.predicted, salt)
 
-    threshold, sentence = choose_threshold(item.deferral, held_out, len(data))
-    evidence = held_out.evidence(threshold)
-    figures = judge(item, item.gates, evidence)
     contents = {
         WEIGHTS: safetensors.torch.save(fitted.weights),
-        SPLITS: splits.splits_file(held_out.salt, data.ids, assigned),
+        SPLITS: splits.splits_file(salt, data.ids, assigned),
         HELD_OUT: held_out.to_parquet(),
         **({STARTER: files.read(item.starter)} if item.starter else {}),
     }
-    draft = Manifest(
-        version=0,
-        created=datetime.now(UTC),
-        item=held_out.rubric,
-        model=fitted.model,
-        policy=Policy.of(item),
-        threshold=threshold,
-        files=store.add_files(item.id, contents),
-        blockers=figures["blockers"],
-        expected=Expected(
-            deferral_rate=1 - evidence.scored.mean(),
-            level_shares=level_shares(item, evidence),
-            mean_views=held_out.replay(threshold).views[held_out.judged].mean(),
-        ),
-        comparison=compare_with_live(store, held_out, evidence, data, rows),
-        training=_record(fitter, fitted, data, assigned, hashes, inputs),
-        validation=figures | {"policy": sentence, "threshold": threshold, "out_of_fold": held_out.out_of_fold},
-    )
-    manifest = store.publish(draft, lambda m: {REPORT: render_report(m.item, m.policy.gates, m.validation, m).encode()})
+    record, stored = _record(fitter, fitted, data, assigned, hashes, inputs), store.add_files(item.id, contents)
+    manifest = judge_and_publish(store, held_out, Policy.of(item), record, stored, Responses(data, rows))
     return Trained(manifest, store.go_live(manifest, replace=promote))
 
 
@@ -109,7 +90,13 @@ def split(item: Item, data: Dataset, earlier: np.ndarray | None = None) -> np.nd
 def _inputs_hash(fitter: Fitter, data: Dataset, tables: list[str]) -> str:
     item = fitter.item
     others = [hashlib.sha256(files.read(name)).hexdigest() for name in (item.starter, item.synthetic) if name]
-    parts = [version("suremark"), item.model_dump_json(), fitter.backbone.fingerprint, *tables, *others]
+    parts = [
+        version("suremark"),
+        item.model_dump_json(exclude=set(Policy.model_fields)),
+        fitter.backbone.fingerprint,
+        *tables,
+        *others,
+    ]
     return hashlib.sha256(json.dumps([*parts, *(x.identity for x in data.inputs)]).encode()).hexdigest()
 
 

@@ -5,6 +5,7 @@ import json
 import secrets
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +13,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
-from suremark.errors import SuremarkError
+from suremark.errors import Damaged, Missing, SuremarkError
 from suremark.store import Store
 from suremark.store.manifest import SPLITS, Manifest
 
-FOLDS_BELOW = 1_000
+FOLDS_BELOW = 5_000  # from here on, a fifth of the rows is enough to judge by, and folds take hours
 DEFAULT_FOLDS = 5
 TENTHS = ["fit"] * 7 + ["choose"] + ["judge"] * 2
 UNFITTED = ["judge", "unused", ""]  # the splits whose labels had no part in a version
@@ -120,8 +121,15 @@ def parts(splits: np.ndarray) -> list[Part]:
     return found
 
 
-def new_salt() -> str:
-    return secrets.token_hex(16)
+def earlier_splits(store: Store, latest: Manifest | None, ids: np.ndarray) -> tuple[str, np.ndarray | None]:
+    """The salt and the splits that a new version takes over from the latest one, where that has them whole.
+
+    With one salt, the held-out rows of an item's versions can be paired.
+    """
+    if latest:
+        with suppress(Damaged, Missing):
+            return json.loads(store.read(latest, SPLITS))["salt"], stored_splits(store, latest, ids)
+    return secrets.token_hex(16), None
 
 
 def hashed_ids(salt: str, ids: Iterable[str]) -> np.ndarray:

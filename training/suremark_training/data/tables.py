@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from suremark import files
 from suremark.errors import SuremarkError
 from suremark.inputs.responses import Ids, wanted, with_images
-from suremark.inputs.tables import refuse
+from suremark.inputs.tables import read_table, refuse
 from suremark.items import Item, Rubric, Table
 from suremark.names import level_key
 from suremark.results import Response
+from suremark.store import Manifest
 from suremark_training.data.labels import Labelled, rater_columns, read_labels
 
 LEAST_PER_LEVEL = 5
@@ -81,6 +83,15 @@ def table_hashes(tables: Sequence[Table]) -> list[str]:
         with files.reading(table.path) as file:
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
     return hashes
+
+
+def unchanged_rows(manifest: Manifest) -> Iterator[dict[str, str]]:
+    """The id and the response of each row in those of a version's tables that are still as it was trained on them."""
+    columns = wanted(manifest.info().columns)
+    for table, sha256 in zip(manifest.training.tables, manifest.training.data_sha256, strict=True):
+        with suppress(SuremarkError):  # the store may be far from where it was trained
+            if table_hashes([table]) == [sha256]:
+                yield from (row.cells for row in read_table(table.path, columns, encoding=table.encoding or "utf-8"))
 
 
 def _read_behind(row: Labelled, problems: list[str]) -> bool:

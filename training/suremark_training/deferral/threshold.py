@@ -1,6 +1,5 @@
 """Choose the confidence below which a response goes to a rater, as the item's deferral policy asks."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,18 +7,29 @@ import numpy as np
 
 from suremark.items import Deferral
 from suremark.results import Reason
+from suremark.store.manifest import TrainingRecord
 from suremark_training.deferral.certified import RISK, certify
+from suremark_training.validation.advice import round_up
+from suremark_training.validation.evidence import Candidate
 from suremark_training.validation.held_out import HeldOut
 
+BUDGETS = [percent / 100 for percent in range(100)]  # those that `auto` chooses from
 
-def choose_threshold(deferral: Deferral, held_out: HeldOut, rows: int) -> tuple[float | None, str]:
-    """The threshold, and a sentence on how it was set. `rows` is the number of responses in the item's tables."""
+
+def candidates(held_out: HeldOut) -> list[Candidate]:
+    """The judged rows as the service would answer them under each budget, the least first."""
+    thresholds = budget_thresholds(held_out, BUDGETS)
+    return list(map(Candidate, BUDGETS, thresholds, map(held_out.evidence, thresholds)))
+
+
+def fixed_threshold(deferral: Deferral, held_out: HeldOut, training: TrainingRecord) -> tuple[float | None, str]:
+    """The threshold of any policy but `auto`, and a sentence on how it was set."""
     if deferral.budget is not None:
         (threshold,) = budget_thresholds(held_out, [deferral.budget])
-        return threshold, f"The least confident {deferral.budget:.0%} of responses go to human raters."
+        return threshold, f"The least confident {deferral.budget:.0%} of responses go to raters."
     if deferral.max_disagreement is not None:
-        return _certified(deferral.max_disagreement, held_out, rows)
-    return deferral.threshold, f"Responses with a confidence below {deferral.threshold:g} go to human raters."
+        return _certified(deferral.max_disagreement, held_out, training)
+    return deferral.threshold, f"Responses with a confidence below {deferral.threshold:g} go to raters."
 
 
 def budget_thresholds(held_out: HeldOut, budgets: Sequence[float]) -> list[float | None]:
@@ -36,14 +46,17 @@ def budget_threshold(confidence: np.ndarray, eligible: np.ndarray, budget: float
     return float(ranked[count - 1 : count + 1].mean()) if count else 0.0
 
 
-def _certified(most: float, held_out: HeldOut, rows: int) -> tuple[float | None, str]:
+def _certified(most: float, held_out: HeldOut, training: TrainingRecord) -> tuple[float | None, str]:
     def tally(threshold: float) -> tuple[np.ndarray, np.ndarray]:
         evidence = held_out.evidence(threshold)
         counted = evidence.scored[:, None] & np.isfinite(evidence.human)
         return counted.sum(0), (counted & (evidence.human != evidence.engine)).sum(0)
 
-    certificate = certify(tally, most)
+    certificate, rows = certify(tally, most), sum(training.splits.values())
     bound = f"at most {most:.0%} disagreement with the rater"
+    if certificate.threshold is not None and training.used_reviewed_rows:
+        why = "the judged labels may have shaped the reviewed synthetic rows"
+        return certificate.threshold, f"The threshold aims at {bound}, but that is not guaranteed, since {why}."
     if certificate.threshold is not None:
         folds = " It rests on out-of-fold predictions, so it is approximate." * held_out.out_of_fold
         sentence = f"Scored responses are certified to {bound}, with {1 - RISK:.0%} confidence.{folds}"
@@ -53,9 +66,3 @@ def _certified(most: float, held_out: HeldOut, rows: int) -> tuple[float | None,
     else:
         remedy = f"It would take about {round_up((certificate.growth - 1) * rows):,} more scored responses."
     return None, f"No threshold can be certified to {bound}, so every response is deferred. {remedy}"
-
-
-def round_up(count: float) -> int:
-    """To two significant figures, and at least to tens."""
-    step = 10 ** max(1, math.floor(math.log10(count)) - 1)
-    return int(math.ceil(count / step) * step)

@@ -15,7 +15,7 @@ from suremark.inputs import ModelInput
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, plain_features
 from suremark.models.hyperparameters import Hyperparameters
-from suremark.models.ngrams import BUCKETS, Bags
+from suremark.models.ngrams import BUCKETS, Bags, buckets, widely_used
 from suremark_training.fitting.loss import RubricLoss, Scale
 
 LORA_SCALE = 2
@@ -33,6 +33,7 @@ class Examples:
     inputs: Sequence[ModelInput]
     labels: Tensor  # (inputs and then blends, traits, 2 raters); see RubricLoss
     scales: Sequence[Scale]
+    students: Sequence[int]  # whose each real response is; those come first in `inputs`, and synthetic ones follow
     # Points between two inputs' features, as (one, other, share of the other). They train the heads alone.
     blends: Sequence[tuple[int, int, float]] = field(default_factory=list)
 
@@ -166,7 +167,9 @@ def _fit_ngrams(examples: Examples, settings: Hyperparameters) -> tuple[Tensor, 
     bags, levels = Bags([x.text for x in examples.inputs]), sum(s.size for s in examples.scales)
     weights, bias = torch.zeros(BUCKETS, levels, requires_grad=True), torch.zeros(levels, requires_grad=True)
     loss = RubricLoss(examples.labels[: len(examples.inputs)], examples.scales, settings.ordinal)
-    _minimise(lambda: bags.logits(weights) + bias, loss, weights, bias, NGRAM_PENALTY / len(examples.scales))
+    real = (buckets(x.text) for x in examples.inputs[: len(examples.students)])
+    kept = torch.from_numpy(widely_used(real, examples.students))[:, None]  # the others get no gradient, and stay zero
+    _minimise(lambda: bags.logits(weights * kept) + bias, loss, weights, bias, NGRAM_PENALTY / len(examples.scales))
     return weights.detach(), bias.detach()
 
 

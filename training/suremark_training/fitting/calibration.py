@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from suremark.models.adapter import Adapter
-from suremark.scoring.confidence import by_trait, choose_level
+from suremark.scoring.confidence import by_trait, choose_level, softmax, trusted_mean
 from suremark_training.fitting.loss import Scale
 from suremark_training.validation.statistics import agreement, qwk
 
 CUT_STEP = 0.02
+CUT_MARGIN = 0.1  # half the least distance between two cuts
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,11 @@ class Calibration:
         return replace(adapter, head=head)
 
 
-def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], with_cuts: bool) -> Calibration:
-    """`logits` is (checkpoints, rows, levels), from models that were not fitted on those rows.
+def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], eta: float, with_cuts: bool) -> Calibration:
+    """`logits` is (checkpoints, rows, views, levels), from models that were not fitted on those rows.
 
-    Without `with_cuts` only a temperature is fitted, and the most probable level is given, as the drawing paper does.
+    Everything is chosen on the views' trusted mean, which is what is served. Without `with_cuts`, the most probable
+    level is given.
     """
     sizes = [scale.size for scale in scales]
     candidates = []
@@ -45,8 +46,8 @@ def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], with
         gains, shifts, cuts, kappas = [], [], [], []
         for part, human, scale in zip(by_trait(values, sizes), labels.T, scales, strict=True):
             part, human = part[np.isfinite(human)], human[np.isfinite(human)].astype(int)
-            gain, shift = calibrate(part, human, with_shift=with_cuts)
-            p = softmax(part * gain + shift, axis=1) if len(part) else part
+            gain, shift = calibrate(part, human, eta)
+            p = _served(part, gain, shift, eta)
             cuts.append(choose_cuts(p, human) if with_cuts and (scale.ordered or scale.size == 2) else ())
             kappas.append(agreement(human, choose_level(p, cuts[-1])[0], scale.ordered))
             gains.append(np.full(scale.size, gain))
@@ -56,21 +57,22 @@ def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], with
     return max(candidates)[2]
 
 
-def calibrate(logits: np.ndarray, labels: np.ndarray, with_shift: bool) -> tuple[float, np.ndarray]:
-    """A gain and a shift for each level, by maximum likelihood with priors that keep a few rows from swaying them."""
-    truth = np.eye(logits.shape[1])[labels]
+def calibrate(logits: np.ndarray, labels: np.ndarray, eta: float) -> tuple[float, np.ndarray]:
+    """A gain, and a shift for each level, which undoes the loss's weighting of rare levels.
 
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        gain = np.exp(x[0])
-        log_p = log_softmax(logits * gain + x[1:], axis=1)
-        residual = np.exp(log_p) - truth
-        slope = np.append((residual * logits).sum() * gain, residual.sum(0) * with_shift)
-        return -(log_p * truth).sum() + x @ x, slope + 2 * x
+    They are fitted by maximum likelihood, with priors that keep a few rows from swaying them.
+    """
 
-    x = np.zeros(1 + logits.shape[1])
-    if len(labels):
-        x = minimize(loss, x, jac=True, method="L-BFGS-B").x
+    def loss(x: np.ndarray) -> float:
+        p = _served(logits, np.exp(x[0]), x[1:], eta)[np.arange(len(labels)), labels]
+        return float(x @ x - np.log(np.maximum(p, np.finfo(float).tiny)).sum())
+
+    x = minimize(loss, np.zeros(1 + logits.shape[-1]), method="L-BFGS-B").x
     return float(np.exp(x[0])), x[1:]
+
+
+def _served(logits: np.ndarray, gain: float, shift: np.ndarray, eta: float) -> np.ndarray:
+    return trusted_mean(softmax(logits * gain + shift, [logits.shape[-1]]), eta)
 
 
 def choose_cuts(p: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -22,9 +23,11 @@ from suremark_training.augmentation.review import read_synthetic
 from suremark_training.data.dataset import Dataset
 from suremark_training.data.splits import Part
 from suremark_training.fitting.adapters import Examples, fit
-from suremark_training.fitting.calibration import Calibration, choose
+from suremark_training.fitting.calibration import CUT_MARGIN, Calibration, choose
 from suremark_training.fitting.loss import Scale
 from suremark_training.validation.held_out import Predicted
+
+CALIBRATION_VIEWS = 8  # about as many as early stopping takes
 
 
 @dataclass(frozen=True)
@@ -74,20 +77,24 @@ class Fitter:
         else:
             fits = [self.fit(rows, f"Fitting {k + 1} of {len(sets)}") for k, rows in enumerate(sets)]
 
-        logits = np.full((len(fits[0].checkpoints), len(data), sum(self._sizes)), np.nan)
-        for one, part in zip(fits, parts, strict=False):
-            logits[:, part.unseen] = [self._logits(a, data.inputs[part.unseen], 0)[0] for a in one.checkpoints]
+        views = range(min(self._views, CALIBRATION_VIEWS))
+        logits = np.full((len(fits[0].checkpoints), len(data), len(views), sum(self._sizes)), np.nan)
+        for k, (one, part) in enumerate(zip(fits, parts, strict=False)):
+            for (checkpoint, adapter), view in product(enumerate(one.checkpoints), views):
+                logits[checkpoint, part.unseen, view] = self._logits(adapter, data.inputs[part.unseen], view)[0]
+            self.progress("Calibrating", k + 1, len(parts))
 
         def calibrate_on(rows: np.ndarray) -> Calibration:
-            return choose(logits[:, rows], data.first[rows], self._scales, self.item.response_kind.has_cuts)
+            with_cuts = self.item.response_kind.has_cuts
+            return choose(logits[:, rows], data.first[rows], self._scales, self.item.eta, with_cuts)
 
         predictions = []
         for k, (one, part) in enumerate(zip(fits, parts, strict=False)):
             calibration = calibrate_on(part.choose)
             adapter, familiarity = self._calibrated(one, calibration, data[part.fit])
             report = partial(self.progress, f"Judging {k + 1} of {len(parts)}")
-            views, measures = self._predict(adapter, familiarity, data.inputs[part.unseen], report)
-            predictions.append((part, calibration.cuts, views, measures))
+            probabilities, measures = self._predict(adapter, familiarity, data.inputs[part.unseen], report)
+            predictions.append((part, calibration.cuts, probabilities, measures))
 
         if len(parts) > 1:
             calibration = calibrate_on(np.concatenate([part.unseen for part in parts]))
@@ -120,6 +127,7 @@ class Fitter:
             revision=pretrained.revision,
             fingerprint=self.backbone.fingerprint,
             cuts={name: list(points) for name, points in zip(item.traits, cuts, strict=False) if points},
+            cut_margin=CUT_MARGIN,
             views=self._views,
             eta=item.eta,
             early_stopping=item.early_stopping,
@@ -144,13 +152,16 @@ class Fitter:
             inputs=[*data.inputs, *self.augmenter.inputs([row.text for row in written])],
             labels=torch.tensor(np.concatenate([data.labels, labels])).float(),
             scales=self._scales,
+            students=data.groups.tolist(),
             blends=[(row_of[row.parents[0]], row_of[row.parents[1]], row.mix or 0) for row in mixed],
         )
 
     def _calibrated(self, one: Fit, calibration: Calibration, fitted_on: Dataset) -> tuple[Adapter, Familiarity]:
         adapter = calibration.applied_to(one.checkpoints[calibration.checkpoint])
         features = plain_features(self.backbone, list(fitted_on.inputs), adapter.to(self.backbone.runtime))
-        return adapter, Familiarity.summarise(self.backbone, list(fitted_on.inputs), features)
+        return adapter, Familiarity.summarise(
+            self.backbone, list(fitted_on.inputs), features, fitted_on.groups.tolist()
+        )
 
     def _predict(
         self, adapter: Adapter, familiarity: Familiarity, inputs: np.ndarray, report: Callable[[int, int], None]

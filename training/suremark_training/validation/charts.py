@@ -8,21 +8,31 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#c8551b", "#8a94a0"
+BLUE, ORANGE, GREY, GREEN, RED = "#1f5fa8", "#c8551b", "#6b7580", "#1d7a46", "#b3261e"
 
 
-def risk_coverage(trait: dict[str, Any], coverage: float) -> str:
-    axes = _axes("Share of responses that the engine scores", "Disagreement with the rater")
-    points = [
-        (1 - r["deferred"], 1 - r["accepted_exact"]) for r in trait["workload"] if r["accepted_exact"] is not None
-    ]
-    axes.plot([x for x, _ in points], [y for _, y in points], color=BLUE, label="At each threshold")
-    if (exact := trait["accepted"]["exact"]) is not None:
-        axes.plot(coverage, 1 - exact, "o", color=ORANGE, markersize=8, label="As set", clip_on=False)
-    if trait["human_human"]:
-        axes.axhline(1 - trait["human_human"]["exact"], color=GREY, linestyle="--", label="Second rater")
-    axes.set(xlim=(0, 1), ylim=(0, max(0.1, 1.1 * axes.get_ylim()[1])))
-    return _encode(axes)
+def trade_off(figures: dict[str, Any]) -> str:
+    """Quality against rater work, with the limit and the threshold in use."""
+    axes, chosen = _axes("Share of responses that raters score", figures["measure"], (9, 3.9)), figures["chosen"]
+    points = [point for point in figures["points"] if point["bound"] is not None]
+    work, quality, bound = ([point[key] for point in points] for key in ("rater_work", "quality", "bound"))
+    passing = [point["passes"] for point in points]
+    if any(passing):
+        full_height: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "step": "mid", "linewidth": 0}
+        axes.fill_between(work, 0, 1, where=passing, color=GREEN, alpha=0.1, label="Every gate holds", **full_height)
+    axes.plot(work, quality, color=BLUE, linewidth=2, label="Measured")
+    axes.fill_between(work, bound, quality, color=BLUE, alpha=0.18, linewidth=0, label="Margin of error")
+    if figures["second_rater"] is not None:
+        axes.axhline(figures["second_rater"], color=GREY, linestyle=":", label="A second human")
+    axes.axhline(figures["limit"], color=RED, linestyle="--", label="Limit")
+    if chosen["quality"] is not None:
+        axes.plot(
+            chosen["rater_work"], chosen["quality"], "o", color=ORANGE, markersize=9, label="In use", clip_on=False
+        )
+    if not figures["measure"].startswith("Exact"):
+        axes.yaxis.set_major_formatter("{x:.2f}")
+    axes.set(xlim=(0, 1))
+    return _encode(axes, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def calibration(trait: dict[str, Any]) -> str:
@@ -33,11 +43,11 @@ def calibration(trait: dict[str, Any]) -> str:
     x, y = [b["confidence"] for b in bins], [b["exact"] for b in bins]
     axes.scatter(x, y, sizes, color=BLUE, label="Observed (area: responses)", clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))
-    return _encode(axes)
+    return _encode(axes, loc="best")
 
 
-def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.6, 3.1)).subplots(gridspec_kw={"left": 0.15, "right": 0.95, "bottom": 0.16, "top": 0.95})
+def _axes(x_label: str, y_label: str, inches: tuple[float, float] = (4.6, 3.1)) -> Axes:
+    axes = Figure(figsize=inches, layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e8ebef")
@@ -48,8 +58,8 @@ def _axes(x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _encode(axes: Axes) -> str:
-    axes.legend(frameon=False, fontsize=9, loc="best")
+def _encode(axes: Axes, **legend: Any) -> str:
+    axes.legend(frameon=False, fontsize=9, **legend)
     file = io.BytesIO()
     figure = axes.get_figure(root=True)
     assert figure is not None

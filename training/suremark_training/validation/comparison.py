@@ -1,54 +1,51 @@
-"""Compare a new version with the live one, on responses that neither was fitted on."""
-
-from dataclasses import replace
+"""Whether a new version is worse than the live one, by a paired bootstrap over the students that both have answered."""
 
 import numpy as np
+from scipy.special import ndtri
 
-from suremark.errors import SuremarkError
-from suremark.scoring.scorer import Scorer
-from suremark.store import Store
-from suremark.store.manifest import Comparison
-from suremark_training.data.dataset import Dataset
-from suremark_training.data.labels import Labelled
-from suremark_training.data.splits import UNFITTED, hashed_ids, stored_splits
-from suremark_training.data.tables import responses_of
+from suremark.items import Gates, Rubric
+from suremark.store.manifest import Difference, Outcome
+from suremark_training.validation.bootstrap import Bootstrap, interval, quantile
 from suremark_training.validation.evidence import Evidence
-from suremark_training.validation.held_out import HeldOut
-from suremark_training.validation.statistics import agreement
+from suremark_training.validation.tallies import Tallies
 
-TOLERANCE = 0.005  # in QWK or kappa: what rounding alone can move
+AGREEMENT_MARGIN = 0.03  # in QWK or kappa: a smaller loss does not count
+AUTOMATION_MARGIN = 0.05
+CONFIDENCE = 0.9  # with which every loss must be within its margin, for the version to be no worse
+FALSE_ALARMS = 0.05  # the most often that an equally good version is called worse, however many figures there are
 
 
-def compare_with_live(
-    store: Store, held_out: HeldOut, evidence: Evidence, data: Dataset, rows: list[Labelled]
-) -> Comparison | None:
-    """None without a live version."""
-    item = held_out.rubric
-    if store.live(item.id) is None:
-        return None
-    live = store.manifest(item.id)
-    if (live.item.kind, live.item.levels) != (item.kind, item.levels):
-        return Comparison(version=live.version, note="it has another rubric")
-    seen = data.groups[~np.isin(stored_splits(store, live, data.ids), UNFITTED)]
-    fair = ~np.isin(held_out.groups[held_out.judged], seen)
-    if not fair.any():
-        return Comparison(version=live.version, note="there are no representative responses that neither was fitted on")
+def compare(rubric: Rubric, limits: Gates, live: Evidence, new: Evidence, noise: float = 0) -> list[Difference]:
+    """Each trait's agreement with the rater, and the automation.
 
-    scorer = Scorer(store)
-    try:
-        scorer.load(item.id, live.version)
-    except SuremarkError as error:
-        return Comparison(version=live.version, note=f"it cannot be loaded ({error})")
-    by_hash = dict(zip(hashed_ids(held_out.salt, (row.id for row in rows)), rows, strict=True))
-    responses = responses_of(item, (by_hash[name] for name in held_out.ids[held_out.judged][fair]))
-    results = scorer.score(replace(response, version=live.version) for response in responses)
-    ran = np.array([bool(result.traits) for result in results])
-    traits = {}
-    for t, (name, trait) in enumerate(item.traits.items()):
-        human, new = evidence.human[fair, t][ran], evidence.engine[fair, t][ran]
-        old = np.array([trait.levels.index(result.traits[name].suggested) for result in results if result.traits])
-        before, after = agreement(human, old, trait.ordered), agreement(human, new, trait.ordered)
-        if np.isfinite([before, after]).all():
-            traits[name] = {"live": before, "new": after}
-    worse = [name for name, pair in traits.items() if pair["new"] < pair["live"] - TOLERANCE]
-    return Comparison(version=live.version, n=int(ran.sum()), traits=traits, worse=worse)
+    `noise` is the standard deviation that choosing their thresholds adds to the difference in automation. It can keep
+    a version from being called worse, but never helps it to be called no worse.
+    """
+    bootstrap = Bootstrap(new.students)
+    sure = ndtri(1 - FALSE_ALARMS / (len(rubric.traits) + 1))  # in standard errors, by Bonferroni's correction
+
+    def difference(name: str, draws: np.ndarray, margin: float, noise: float = 0) -> Difference:
+        gain, outcome = draws[:, 1] - draws[:, 0], Outcome.UNSETTLED
+        if quantile(gain, 1 - CONFIDENCE) > -margin:
+            outcome = Outcome.NO_WORSE
+        elif interval(gain) and gain[0] < -max(margin, sure * np.hypot(np.nanstd(gain[1:]), noise)):
+            outcome = Outcome.WORSE
+        before, after = np.nan_to_num(draws[0])
+        return Difference(name=name, live=before, new=after, interval=interval(gain), outcome=outcome)
+
+    differences = []
+    for position, (name, trait) in enumerate(rubric.traits.items()):
+        tallies = Tallies(trait, position, [live, new], bootstrap, limits)
+        # Final scores are known only with a second rater. Otherwise the engines are compared on all responses.
+        whose, tally = ("the engine's", tallies.engine) if tallies.double_shortage else ("final", tallies.final)
+        found = difference(f"{whose} {tallies.agreement_name} for {name}", tallies.agreement(tally), AGREEMENT_MARGIN)
+        if tallies.shortage and found.outcome is Outcome.NO_WORSE:  # on a handful of rows, they may agree by luck
+            found = found.model_copy(update={"outcome": Outcome.UNSETTLED})
+        differences.append(found)
+    automation = bootstrap.share([live.scored, new.scored], new.needs_a_score)
+    return [*differences, difference("automation", automation, AUTOMATION_MARGIN, noise)]
+
+
+def overall(differences: list[Difference]) -> Outcome:
+    outcomes = {found.outcome for found in differences}
+    return next(outcome for outcome in (Outcome.WORSE, Outcome.UNSETTLED, Outcome.NO_WORSE) if outcome in outcomes)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,15 @@ from suremark.files.outputs import unquote
 from suremark.inputs.responses import Ids, wanted
 from suremark.inputs.tables import read_table, refuse
 from suremark.items import Item
-from suremark.results import Decision
+from suremark.results import Decision, Reason
 from suremark_training.data.labels import Labelled, Levels, read_labels
-from suremark_training.validation.evidence import Evidence
+from suremark_training.data.splits import link
+from suremark_training.deferral.threshold import budget_threshold
+from suremark_training.validation.evidence import Candidate, Evidence
 from suremark_training.validation.judgement import judge
+from suremark_training.validation.sweep import Sweep
+
+BUDGETS = [percent / 100 for percent in range(0, 100, 5)]
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,8 @@ class Evaluation:
 def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False, encoding: str = "utf-8") -> Evaluation:
     problems: list[str] = []
     content = wanted(item.response_columns) if with_responses else {}
-    by_id = {row.id: row for row in read_labels(item, labels, problems, content, {}, encoding)}
+    student = wanted({"student": item.columns.student})
+    by_id = {row.id: row for row in read_labels(item, labels, problems, content, student, encoding)}
     traits = {name: Levels(name, trait) for name, trait in item.traits.items()}
     required = {name: [name] for name in ("id", "decision", *traits)}
     optional = {n: [n] for n in ("item", "version", "reason", "confidence", *(f"{t}_suggested" for t in traits))}
@@ -55,7 +61,7 @@ def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False,
         # Raters who work from the scores file hand its ids back with the quote that kept them from being formulas.
         labelled.append(by_id.get(cells["id"]) or by_id.get(row.cells["id"].strip()))
         scored.append(decision == Decision.SCORED)
-        reasons.append(cells.get("reason") or decision)
+        reasons.append(Reason.BLANK if decision == Decision.UNSCORABLE else cells.get("reason") or decision)
         versions[cells.get("version", "")] += 1
     refuse(problems)
     matched = sum(row is not None for row in labelled)
@@ -70,12 +76,28 @@ def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False,
         confidence=np.array(confidence),
         scored=np.array(scored),
         reasons=np.array(reasons),
+        students=link([row.row.cells.get("student", "").strip() if row else "" for row in labelled]),
+        # In operation raters see every deferred response, but only a sample of the scored ones.
+        strata=np.where(np.isfinite(engine).all(1), scored, -1),
         subgroups={name: np.array([row.subgroups[name] if row else "" for row in labelled]) for name in item.subgroups},
     )
-    figures: dict[str, Any] = judge(item, item.gates, evidence) | {
-        "versions": sorted(filter(None, versions)),
-        "labelled": matched,
-    }
+    others = _other_budgets(evidence)
+    sweep = Sweep(item, item.gates, [*others, Candidate(None, None, evidence)], len(others))
+    figures = judge(sweep, len(others), item.read_behind)
+    figures |= {"versions": sorted(filter(None, versions)), "labelled": matched}
     if matched < len(by_id):
         figures["warnings"].append(f"{len(by_id) - matched} labelled responses are not in the scores file")
     return Evaluation(figures, evidence, labelled)
+
+
+def _other_budgets(evidence: Evidence) -> list[Candidate]:
+    """What other thresholds would have given, where the scores file has the confidences and suggested levels for it."""
+    by_confidence = evidence.scored | np.isin(evidence.reasons, [Reason.LOW_CONFIDENCE, Decision.DEFERRED])
+    if np.isnan(evidence.confidence[by_confidence]).any() or np.isnan(evidence.engine[by_confidence]).any():
+        return []
+    counted, found = evidence.needs_a_score, []
+    for budget in BUDGETS:
+        threshold = budget_threshold(evidence.confidence[counted], by_confidence[counted], budget)
+        scored = by_confidence & (evidence.confidence >= (np.inf if threshold is None else threshold))
+        found.append(Candidate(budget, threshold, replace(evidence, scored=scored)))
+    return found

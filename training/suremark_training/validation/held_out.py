@@ -10,25 +10,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from suremark.errors import NeedsUpgrade
+from suremark.errors import NeedsUpgrade, SuremarkError
 from suremark.items import Item, Rubric
 from suremark.results import Reason
 from suremark.scoring.confidence import Aggregation, replay_views
 from suremark.scoring.decision import Screens, decide
-from suremark.store.manifest import Model
+from suremark.store import Manifest, Store
+from suremark.store.manifest import HELD_OUT, Model
 from suremark_training.data.dataset import Dataset
 from suremark_training.data.splits import hashed_ids
 from suremark_training.validation.evidence import Evidence
 
 Cuts = Sequence[Sequence[float]]  # by trait
+FACTS = ("salt", "cuts", "phrases", "least_named")
 COLUMNS = ("ids", "groups", "judged", "models", "views", "reasons", "alerts", "familiar", "labels", "subgroups")
-SMALL_GROUP = "(small group {})"
+SMALL_GROUP = "unnamed small group"
 
 
 class Predicted(NamedTuple):
@@ -59,6 +61,8 @@ class HeldOut:
     model: Model
     salt: str
     cuts: list[Cuts]  # of each model that made predictions
+    phrases: list[str]  # the item's own alert phrases, as they were when `alerts` was found
+    least_named: int  # the names of subgroups with fewer judged rows than this were not kept
 
     ids: np.ndarray  # hashed with the salt
     groups: np.ndarray  # responses that share a student or an answer have one number
@@ -80,6 +84,8 @@ class HeldOut:
             model=model,
             salt=salt,
             cuts=[part.cuts for part in predicted],
+            phrases=item.alerts,
+            least_named=item.gates.min_subgroup,
             ids=hashed_ids(salt, data.ids),
             groups=data.groups,
             judged=judged,
@@ -93,17 +99,25 @@ class HeldOut:
         )
 
     @classmethod
-    def from_parquet(cls, data: bytes, rubric: Rubric, model: Model) -> "HeldOut":
-        table = pyarrow.parquet.ParquetFile(io.BytesIO(data)).read()
+    def stored(cls, store: Store, manifest: Manifest) -> "HeldOut":
+        rubric, model = manifest.item, manifest.model
+        if HELD_OUT not in manifest.files:
+            raise SuremarkError(
+                f"Version {manifest.version} of {rubric.id} is from a release that kept no held-out predictions. "
+                "Train the item again."
+            )
+        table = pyarrow.parquet.ParquetFile(io.BytesIO(store.read(manifest, HELD_OUT))).read()
         if unknown := [name for name in table.column_names if name not in COLUMNS]:
             raise NeedsUpgrade(f"The held-out rows of {rubric.id} have {unknown[0]}, from a newer Suremark. Upgrade.")
         texts = ("ids", "reasons", "subgroups")
-        arrays = {name: np.array(table[name].to_pylist(), object if name in texts else None) for name in COLUMNS}
+        arrays: dict[str, Any] = {
+            name: np.array(table[name].to_pylist(), object if name in texts else None) for name in COLUMNS
+        }
         facts = json.loads(table.schema.metadata[b"suremark"])
-        return cls(rubric, model, facts["salt"], facts["cuts"], **arrays)
+        return cls(rubric, model, **{name: facts[name] for name in FACTS}, **arrays)
 
     def to_parquet(self) -> bytes:
-        facts = {"suremark": json.dumps({"salt": self.salt, "cuts": self.cuts})}
+        facts = {"suremark": json.dumps({name: getattr(self, name) for name in FACTS})}
         table, file = pa.table({name: getattr(self, name).tolist() for name in COLUMNS}, metadata=facts), io.BytesIO()
         pyarrow.parquet.write_table(table, file)
         return file.getvalue()
@@ -111,6 +125,10 @@ class HeldOut:
     @property
     def out_of_fold(self) -> bool:
         return len(self.cuts) > 1
+
+    @property
+    def hides_names(self) -> bool:
+        return any(name.startswith(SMALL_GROUP) for name in self.subgroups[self.judged].flat)
 
     @cached_property
     def _screens(self) -> list[Screens]:
@@ -139,6 +157,8 @@ class HeldOut:
             scored=replayed.reasons[judged] == Reason.NONE,
             reasons=replayed.reasons[judged],
             subgroups=dict(zip(self.rubric.subgroups, self.subgroups[judged].T, strict=True)),
+            students=self.groups[judged],
+            strata=np.zeros(judged.sum(), int),
         )
 
 
@@ -149,5 +169,5 @@ def _without_small_names(subgroups: np.ndarray, judged: np.ndarray, least: int) 
         sizes, numbers = Counter(column[judged]), dict[str, int]()
         for row, name in enumerate(column):
             if name and sizes[name] < least:
-                column[row] = SMALL_GROUP.format(numbers.setdefault(name, len(numbers) + 1))
+                column[row] = f"{SMALL_GROUP} {numbers.setdefault(name, len(numbers) + 1)}"
     return hidden

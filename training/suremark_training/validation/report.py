@@ -19,11 +19,11 @@ REASONS = {
 
 
 def number(value: float | None) -> str:
-    return "undefined" if value is None else f"{round(value, 3) + 0:.3f}"
+    return "\N{EN DASH}" if value is None else f"{round(value, 3) + 0:.3f}"
 
 
 def percent(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.0%}"
+    return "\N{EN DASH}" if value is None else f"{value:.0%}"
 
 
 def render_report(
@@ -34,7 +34,7 @@ def render_report(
     gallery: dict[str, Any] | None = None,
 ) -> str:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    templates.filters |= {"number": number, "percent": percent}
+    templates.filters |= {"number": number, "percent": percent, "sentence": lambda words: words[0].upper() + words[1:]}
     return templates.get_template("report.html").render(
         item=item,
         limits=limits,

@@ -15,15 +15,11 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 
 def mean(x: Array, w: Array) -> Array:
-    return ratio((w * x).sum(-1), w.sum(-1))
-
-
-def centred(x: Array, w: Array) -> Array:
-    return x - mean(x, w)[..., None]
+    return ratio(w @ x.astype(float), w.sum(-1))
 
 
 def variance(x: Array, w: Array, ddof: int = 0) -> Array:
-    return ratio((w * centred(x, w) ** 2).sum(-1), w.sum(-1) - ddof)
+    return ratio((mean(x**2, w) - mean(x, w) ** 2) * w.sum(-1), w.sum(-1) - ddof)
 
 
 def deviation(x: Array, w: Array) -> Array:
@@ -45,8 +41,8 @@ def kappa(h: Array, m: Array, w: Array) -> Array:
 
 
 def qwk(h: Array, m: Array, w: Array) -> Array:
-    covariance = mean(centred(h, w) * centred(m, w), w)
-    return ratio(2 * covariance, variance(h, w) + variance(m, w) + mean(m - h, w) ** 2)
+    mean_h, mean_m = mean(h, w), mean(m, w)
+    return ratio(2 * (mean(h * m, w) - mean_h * mean_m), mean(h**2 + m**2, w) - 2 * mean_h * mean_m)
 
 
 def smd(h: Array, m: Array, w: Array) -> Array:
@@ -58,10 +54,10 @@ def pooled_smd(first: Array, second: Array, w: Array) -> Array:
     return ratio(mean(second - first, w), np.sqrt((variance(first, w, 1) + variance(second, w, 1)) / 2))
 
 
-def dsm(h: Array, m: Array, w: Array, member: Array) -> Array:
-    """A subgroup's mean of z(M) - z(H), both standardised on the whole set."""
-    z_h, z_m = (centred(x, w) / deviation(x, w)[..., None] for x in (h, m))
-    return mean(z_m - z_h, w * member)
+def dsm(h: Array, m: Array, w: Array, members: Array) -> Array:
+    """A subgroup's mean of z(M) - z(H), both standardised on the whole set. `members` is the subgroup's part of `w`."""
+    z_h, z_m = ((mean(x, members) - mean(x, w)) / deviation(x, w) for x in (h, m))
+    return z_m - z_h
 
 
 def prmse(ratings: Array, m: Array, w: Array) -> Array:
@@ -69,7 +65,7 @@ def prmse(ratings: Array, m: Array, w: Array) -> Array:
     count, h = np.isfinite(ratings).sum(1), np.nanmean(ratings, axis=1)
     n, total = w.sum(-1), (w * count).sum(-1)
     error = ratio((w * np.nansum((ratings - h[:, None]) ** 2, axis=1)).sum(-1), total - n)
-    between = (w * count * centred(h, w * count) ** 2).sum(-1)
+    between = variance(h, w * count) * total
     true_variance = ratio(between - (n - 1) * error, total - ratio((w * count**2).sum(-1), total))
     true_mse = ratio((w * count * (h - m) ** 2).sum(-1) - n * error, total)
     return 1 - ratio(true_mse, true_variance)
@@ -85,6 +81,11 @@ def recall(h: Array, m: Array, w: Array, level: int) -> Array:
 
 def f1(h: Array, m: Array, w: Array, level: int) -> Array:
     return ratio(2 * mean((h == level) & (m == level), w), mean(h == level, w) + mean(m == level, w))
+
+
+def effective_size(w: Array) -> float:
+    """Kish's: the number of equally weighted rows that would be as informative as these."""
+    return float(w.sum() ** 2 / (w**2).sum()) if w.any() else 0.0
 
 
 def agreement(h: Array, m: Array, ordered: bool) -> float:

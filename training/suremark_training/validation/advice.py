@@ -1,0 +1,78 @@
+"""What would let an item pass its gates, or pass them with less work for raters."""
+
+import math
+
+import numpy as np
+
+from suremark_training.validation import statistics as st
+from suremark_training.validation.gates import Gate
+from suremark_training.validation.sweep import Sweep
+
+GOOD_RATERS = 0.70  # two raters who agree below this QWK or kappa need a clearer rubric, or more training
+MOST_GROWTH = 20  # an estimate of more than this many times the labels is not worth giving
+
+
+def advice(sweep: Sweep, candidate: int) -> str:
+    if not sweep.budgets:
+        return ""
+    best = int(sweep.choices[0])
+    budget, automation = sweep.candidates[best].budget, sweep.automation[0]
+    setting = f"deferral.budget={budget:g}"
+    if not sweep.passes[0, best]:
+        return "" if sweep.passes[0, candidate] else _when_none_passes(sweep, best)
+    if not sweep.passes[0, candidate]:
+        return f"A budget of {budget:.0%} would pass every gate, and score {automation[best]:.0%} ({setting})."
+    if automation[best] > automation[candidate]:
+        return f"A budget of {budget:.0%} would pass too, and score {automation[best]:.0%} ({setting})."
+    if best == 0:
+        return "No response has to be deferred for low confidence."
+    return f"With any less deferral, this would fail: {_names(_blocking(sweep, best - 1))}."
+
+
+def round_up(count: float) -> int:
+    """To two significant figures, and at least to tens."""
+    step = 10 ** max(1, math.floor(math.log10(count)) - 1)
+    return int(math.ceil(count / step) * step)
+
+
+def _when_none_passes(sweep: Sweep, nearest: int) -> str:
+    binding = _blocking(sweep, nearest)
+    remedies = dict.fromkeys(_remedy(sweep, gate, nearest) for gate in binding)
+    budget = sweep.candidates[nearest].budget
+    return f"No budget passes. The nearest is {budget:.0%}, where this binds: {_names(binding)}. {' '.join(remedies)}"
+
+
+def _blocking(sweep: Sweep, candidate: int) -> list[Gate]:
+    return [gate for gate in sweep.gates if gate.result(candidate)["blocks"]]
+
+
+def _names(gates: list[Gate]) -> str:
+    return "; ".join(f"{gate.name} ({gate.trait})" if gate.trait else gate.name for gate in gates)
+
+
+def _remedy(sweep: Sweep, gate: Gate, candidate: int) -> str:
+    """Whether more labels or better raters would help this gate."""
+    if gate.trait is None:
+        return "Too many responses are deferred for reasons other than confidence, which more labels would not change."
+    tallies, result, name = sweep.tallies[gate.trait], gate.result(candidate), gate.trait
+    if result["status"] == "not_assessed":
+        return f"More labels would help {name}: {result['why']}."
+
+    room = result["value"] - gate.limit if gate.at_least else gate.limit - result["value"]
+    growth = ((result["bound"] - result["value"]) / room) ** 2 if gate.confidence and room > 0 else np.inf
+    if growth <= MOST_GROWTH:  # a margin of error shrinks with the square root of the rows
+        more = round_up((growth - 1) * (tallies.labelled if tallies.double_shortage else tallies.double).sum())
+        return (
+            f"More labels would help {name}: only the margin of error is past the limit, "
+            f"and about {more:,} more judged responses should close it."
+        )
+
+    model = "more labels would help only by training a better model"
+    if tallies.double_shortage:
+        return f"For {name}, {model}. Double scoring would show whether the raters' own disagreement is the cause."
+    agreement = tallies.agreement(tallies.humans)[0, 0]
+    if gate.key == "final_smd" and abs(gap := tallies.of(st.smd, tallies.humans)[0, 0]) > gate.limit:
+        return f"Better raters would help {name}: their own SMD is {gap:.2f}, and deferred responses carry it."
+    if agreement < GOOD_RATERS:
+        return f"Better raters would help {name}: they agree at only {tallies.agreement_name} {agreement:.2f}."
+    return f"The raters of {name} agree well, so better ones would not help, and {model}."
