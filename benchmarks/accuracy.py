@@ -1,5 +1,6 @@
 """Train each item with the defaults, score its test table over gRPC, and report agreement and deferral.
 
+Most test tables have one rater, so final scores cannot be judged on them; see automation.py for those.
 Each item is also sent the other items' test responses of its kind, to see how many it refuses to score.
 """
 
@@ -38,7 +39,7 @@ def agreement(item: Item, results: list[Result], human: np.ndarray, students: np
     return [
         f"{item.id} ({len(results)})",
         name,
-        *(with_interval(partial(headline, m), students) for m in (engine, np.where(scored[:, None], engine, human))),
+        with_interval(partial(headline, engine), students),
         f"{scored.mean():.1%}",
         f"{(human != engine)[scored].mean(0).max():.1%}" if scored.any() else "",
         f"{share(results, reason='low_confidence'):.1%}",
@@ -66,7 +67,7 @@ def main() -> None:
                     foreign.append([item.id, other.id, f"{refused:.1%}", f"{unfamiliar:.1%}"])
     print_machine()
     shares = ["Scored", "Disagreement among scored", "Low confidence", "Unfamiliar"]
-    print_table(["Item (test rows)", "Statistic", "Engine", "Final scores", *shares], own)
+    print_table(["Item (test rows)", "Statistic", "Engine", *shares], own)
     print_table(["Item", "Sent the responses of", "Not scored", "Unfamiliar"], foreign)
 
 

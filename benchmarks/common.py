@@ -10,6 +10,7 @@ import numpy as np
 from suremark import Response, Store, load_item
 from suremark.inputs.responses import wanted
 from suremark.items import Item
+from suremark.store import Manifest
 from suremark_training.data.labels import read_labels
 from suremark_training.data.tables import responses_of
 from suremark_training.train import train
@@ -17,15 +18,21 @@ from suremark_training.train import train
 RESAMPLES = 1_000
 
 
-def live_item(folder: Path, store: Store, overrides: Sequence[str] = ()) -> Item:
-    """The folder's item, trained with its defaults unless the store has it already, and promoted even if it fails."""
-    item = load_item(folder / "item.yaml", overrides)
+def trained(item: Item, store: Store) -> Manifest:
+    """The item's latest version, which is trained now unless the store has one."""
     if not store.versions(item.id):
         started = time.perf_counter()
-        manifest = train(item, store).manifest
-        print(f"{item.id}: trained in {time.perf_counter() - started:.0f} s. {manifest.blockers}", file=sys.stderr)
+        train(item, store)
+        print(f"{item.id}: trained in {time.perf_counter() - started:.0f} s.", file=sys.stderr)
+    return store.manifest(item.id, store.versions(item.id)[-1])
+
+
+def live_item(folder: Path, store: Store, overrides: Sequence[str] = ()) -> Item:
+    """The folder's item, trained if need be, and promoted even if it fails its gates."""
+    item = load_item(folder / "item.yaml", overrides)
+    manifest = trained(item, store)
     if store.live(item.id) is None:
-        store.promote(item.id, store.versions(item.id)[-1], force=True)
+        store.promote(item.id, manifest.version, force=True, reason="to be measured")
     return item
 
 
