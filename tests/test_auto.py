@@ -51,7 +51,7 @@ def test_the_headline_gives_the_work_and_the_quality_after_allowing_for_the_choi
 
 
 def test_when_nothing_passes_it_says_whether_labels_or_raters_would_help():
-    assert "More labels would help t0: the labels count as 40" in judged(World().held_out(40, 0))["advice"]
+    assert "More labels would help: the labels count as 40" in judged(World().held_out(40, 0))["advice"]
     weak = judged(World(rater_noise=0.02, engine_noise=2).held_out(1000, 0))
     assert "binds: the fall in final" in weak["advice"] and "better ones would not help" in weak["advice"]
     assert weak["automation"] >= 0.2

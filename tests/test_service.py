@@ -14,7 +14,7 @@ import urllib3
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from helpers import assert_same, assert_same_rows, copy_of, held_back, read_csv, republish, suremark
+from helpers import assert_same, assert_same_rows, copy_of, edited, held_back, read_csv, republish, suremark
 from servers import eventually
 from suremark import Client, Response, SuremarkError
 from suremark.api import wire
@@ -168,8 +168,13 @@ def test_a_taken_port_and_an_absent_server_get_one_clear_message(tmp_path):
         client.items()
 
 
-def test_ctrl_c_leaves_no_process_and_no_file(tmp_path):
-    with running_service(str(tmp_path)) as service:
+def test_it_starts_beside_a_version_from_a_newer_release_and_ctrl_c_leaves_no_process_or_file(store, tmp_path):
+    store = copy_of(store, tmp_path)
+    for item in (DRAWING, "other-drawing"):
+        edited(store, item, lambda fields: fields["policy"].update(novelty=1), promote=True)
+    with running_service(store.location) as service, Client(service.address) as client:
+        newer, known = client.score([Response("1", DRAWING, image=b""), Response("2", TEXT, text="the dye spreads")])
+        assert newer.reason == "model_unavailable" and "Upgrade" in newer.detail and known.traits
         scratch = psutil.Process(service.process.pid).children()[0].environ()["HOME"]
         assert os.listdir(scratch)
         assert_stops_whole(service, signal.SIGINT)

@@ -125,16 +125,20 @@ class Replica:
             return [Intake.of(responses[0], None).failed(INTERNAL)]
 
     def _warm(self, kind: Kind) -> list[str]:
-        store, loaded, problems = self._scorer.store, 0, []
+        store, live, problems = self._scorer.store, [], []
         for item in store.items():
             try:
                 if store.live(item) and store.manifest(item).item.response_kind is kind:
-                    self._scorer.load(item)
-                    loaded += 1
+                    live.append(item)
+            except SuremarkError as error:  # its kind is unknown, so it says nothing about this replica
+                log.error("%s", error)
+        for item in live:
+            try:
+                self._scorer.load(item)
             except SuremarkError as error:
                 log.error("%s", error)
                 problems.append(str(error))
-        return [] if loaded else problems
+        return problems if len(problems) == len(live) else []
 
 
 def application(args: Mapping[str, Any]) -> Any:

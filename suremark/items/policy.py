@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
@@ -18,7 +18,7 @@ MINIMUMS = {"qwk", "scored_exact", "automation", "beyond_chance", "min_cases", "
 
 
 class Deferral(Settings):
-    auto: Literal[True] | None = None  # the least deferral at which every gate holds
+    auto: bool | None = None  # the least deferral at which every gate holds
     budget: Annotated[float, Field(ge=0, lt=1)] | None = None
     max_disagreement: Annotated[float, Field(gt=0, lt=1)] | None = None
     threshold: Share | None = None
@@ -32,7 +32,7 @@ class Deferral(Settings):
 
     @model_validator(mode="after")
     def _one_policy(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
+        if len(self.model_dump(exclude_none=True)) != 1 or self.auto is False:
             raise ValueError("give exactly one of auto, budget, max_disagreement and threshold")
         return self
 

@@ -26,7 +26,7 @@ def advice(sweep: Sweep, candidate: int) -> str:
         return f"A budget of {budget:.0%} would pass too, and score {automation[best]:.0%} ({setting})."
     if best == 0:
         return "No response has to be deferred for low confidence."
-    return f"With any less deferral, this would fail: {_names(_blocking(sweep, best - 1))}."
+    return f"With any less deferral, this would fail: {_names(sweep, _blocking(sweep, best - 1))}."
 
 
 def round_up(count: float) -> int:
@@ -37,42 +37,46 @@ def round_up(count: float) -> int:
 
 def _when_none_passes(sweep: Sweep, nearest: int) -> str:
     binding = _blocking(sweep, nearest)
-    remedies = dict.fromkeys(_remedy(sweep, gate, nearest) for gate in binding)
+    remedies = dict.fromkeys(_whose(sweep, gate) + _remedy(sweep, gate, nearest) for gate in binding)
     budget = sweep.candidates[nearest].budget
-    return f"No budget passes. The nearest is {budget:.0%}, where this binds: {_names(binding)}. {' '.join(remedies)}"
+    return f"No budget passes. The nearest is {budget:.0%}, where this binds: {_names(sweep, binding)}. {' '.join(remedies)}"
 
 
 def _blocking(sweep: Sweep, candidate: int) -> list[Gate]:
     return [gate for gate in sweep.gates if gate.result(candidate)["blocks"]]
 
 
-def _names(gates: list[Gate]) -> str:
-    return "; ".join(f"{gate.name} ({gate.trait})" if gate.trait else gate.name for gate in gates)
+def _whose(sweep: Sweep, gate: Gate) -> str:
+    return f"({gate.trait}) " if gate.trait and len(sweep.rubric.traits) > 1 else ""
+
+
+def _names(sweep: Sweep, gates: list[Gate]) -> str:
+    return "; ".join(_whose(sweep, gate) + gate.name for gate in gates)
 
 
 def _remedy(sweep: Sweep, gate: Gate, candidate: int) -> str:
     """Whether more labels or better raters would help this gate."""
     if gate.trait is None:
         return "Too many responses are deferred for reasons other than confidence, which more labels would not change."
-    tallies, result, name = sweep.tallies[gate.trait], gate.result(candidate), gate.trait
+    tallies, result = sweep.tallies[gate.trait], gate.result(candidate)
     if result["status"] == "not_assessed":
-        return f"More labels would help {name}: {result['why']}."
+        return f"More labels would help: {result['why']}."
 
     room = result["value"] - gate.limit if gate.at_least else gate.limit - result["value"]
     growth = ((result["bound"] - result["value"]) / room) ** 2 if gate.confidence and room > 0 else np.inf
     if growth <= MOST_GROWTH:  # a margin of error shrinks with the square root of the rows
         more = round_up((growth - 1) * (tallies.labelled if tallies.double_shortage else tallies.double).sum())
         return (
-            f"More labels would help {name}: only the margin of error is past the limit, "
+            "More labels would help: only the margin of error is past the limit, "
             f"and about {more:,} more judged responses should close it."
         )
 
     model = "more labels would help only by training a better model"
     if tallies.double_shortage:
-        return f"For {name}, {model}. Double scoring would show whether the raters' own disagreement is the cause."
+        return f"{model.capitalize()}. Double scoring would show whether the raters' own disagreement is the cause."
     agreement = tallies.agreement(tallies.humans)[0, 0]
     if gate.key == "final_smd" and abs(gap := tallies.of(st.smd, tallies.humans)[0, 0]) > gate.limit:
-        return f"Better raters would help {name}: their own SMD is {gap:.2f}, and deferred responses carry it."
+        return f"Better raters would help: their own SMD is {gap:.2f}, and deferred responses carry it."
     if agreement < GOOD_RATERS:
-        return f"Better raters would help {name}: they agree at only {tallies.agreement_name} {agreement:.2f}."
-    return f"The raters of {name} agree well, so better ones would not help, and {model}."
+        return f"Better raters would help: they agree at only {tallies.agreement_name} {agreement:.2f}."
+    return f"The raters agree well, so better ones would not help, and {model}."

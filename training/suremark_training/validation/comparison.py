@@ -1,5 +1,7 @@
 """Whether a new version is worse than the live one, by a paired bootstrap over the students that both have answered."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -9,9 +11,17 @@ from suremark_training.validation.bootstrap import Bootstrap, interval, quantile
 from suremark_training.validation.evidence import Evidence
 from suremark_training.validation.tallies import Tallies
 
-AGREEMENT_MARGIN = 0.03  # in QWK or kappa: a smaller loss does not count
-AUTOMATION_MARGIN = 0.05
-CONFIDENCE = 0.9  # with which every loss must be within its margin, for the version to be no worse
+
+class Margin(NamedTuple):
+    """A version is no worse if it loses less than this."""
+
+    measured: float
+    bound: float  # at CONFIDENCE
+
+
+AGREEMENT_MARGIN = Margin(0.03, 0.03)  # in QWK or kappa
+AUTOMATION_MARGIN = Margin(0.05, 0.10)  # a loss here costs rater work and harms no score, so more doubt is allowed
+CONFIDENCE = 0.9
 FALSE_ALARMS = 0.05  # the most often that an equally good version is called worse, however many figures there are
 
 
@@ -24,11 +34,11 @@ def compare(rubric: Rubric, limits: Gates, live: Evidence, new: Evidence, noise:
     bootstrap = Bootstrap(new.students)
     sure = ndtri(1 - FALSE_ALARMS / (len(rubric.traits) + 1))  # in standard errors, by Bonferroni's correction
 
-    def difference(name: str, draws: np.ndarray, margin: float, noise: float = 0) -> Difference:
+    def difference(name: str, draws: np.ndarray, margin: Margin, noise: float = 0) -> Difference:
         gain, outcome = draws[:, 1] - draws[:, 0], Outcome.UNSETTLED
-        if quantile(gain, 1 - CONFIDENCE) > -margin:
+        if gain[0] > -margin.measured and quantile(gain, 1 - CONFIDENCE) > -margin.bound:
             outcome = Outcome.NO_WORSE
-        elif interval(gain) and gain[0] < -max(margin, sure * np.hypot(np.nanstd(gain[1:]), noise)):
+        elif interval(gain) and gain[0] < -max(margin.measured, sure * np.hypot(np.nanstd(gain[1:]), noise)):
             outcome = Outcome.WORSE
         before, after = np.nan_to_num(draws[0])
         return Difference(name=name, live=before, new=after, interval=interval(gain), outcome=outcome)

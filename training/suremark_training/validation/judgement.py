@@ -71,8 +71,10 @@ def _expected(trait: Figures, optimism: dict[str, float]) -> Figures:
 def _warnings(name: str, trait: Figures) -> list[str]:
     warnings = []
     given = [level for level, row in trait["levels_scored"].items() if row["given"]]
-    if given and len(given) < len(trait["levels"]):
-        warnings.append(f"{name}: the engine gives only level {' and '.join(given)}, so any other score is a rater's")
+    if len(given) == 1:
+        warnings.append(f"{name}: the engine gives only level {given[0]}, so any other score is a rater's")
+    elif given and (never := [level for level in trait["levels"] if level not in given]):
+        warnings.append(f"{name}: the engine never gives level {' or '.join(never)}, so only a rater can")
     key, label = ("qwk", "QWK") if trait["ordered"] else ("kappa", "kappa")
     humans = trait["human_human"] and trait["human_human"][key]
     if humans is not None and humans < GOOD_RATERS:
