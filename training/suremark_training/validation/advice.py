@@ -39,7 +39,9 @@ def _when_none_passes(sweep: Sweep, nearest: int) -> str:
     binding = _blocking(sweep, nearest)
     remedies = dict.fromkeys(_whose(sweep, gate) + _remedy(sweep, gate, nearest) for gate in binding)
     budget = sweep.candidates[nearest].budget
-    return f"No budget passes. The nearest is {budget:.0%}, where this binds: {_names(sweep, binding)}. {' '.join(remedies)}"
+    return " ".join(
+        [f"No budget passes. At the nearest, {budget:.0%}, this binds: {_names(sweep, binding)}.", *remedies]
+    )
 
 
 def _blocking(sweep: Sweep, candidate: int) -> list[Gate]:
