@@ -14,8 +14,6 @@ from servers import Minio, ray_head
 from suremark import Scorer, Store, load_item
 from suremark_training.data import synthetic_items
 
-POLICY = [EASY_GATES, "deferral.budget=0.25"]  # so that any model goes live, and both scores and defers
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 for variable in ("SUREMARK_STORE", "SUREMARK_PRECISION", "SUREMARK_RUNTIME", "SUREMARK_DEVICE", "SUREMARK_API_KEY"):
@@ -76,13 +74,13 @@ def text_file(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def drawing_item(drawing_file, small_vit):
-    basics = [f"backbone={small_vit}", *POLICY, "training={epochs: 10, learning_rate: 0.005}"]
+    basics = [f"backbone={small_vit}", EASY_GATES, "training={epochs: 10, learning_rate: 0.005}"]
     return lambda *more: load_item(drawing_file, [*basics, *more])
 
 
 @pytest.fixture(scope="session")
 def text_item(text_file, small_bert):
-    basics = [f"backbone={small_bert}", *POLICY, "augmentation=weighting", "alerts=[purple emergency]"]
+    basics = [f"backbone={small_bert}", EASY_GATES, "augmentation=weighting", "alerts=[purple emergency]"]
     return lambda *more: load_item(text_file, [*basics, *more])
 
 

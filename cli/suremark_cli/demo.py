@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import textwrap
 import time
 from collections import Counter
 from pathlib import Path
@@ -62,6 +63,7 @@ def train_example(file: Path, store: Store) -> Item:
         raise SuremarkError(status(trained.manifest, None))
     report = file.with_name(REPORT)
     report.write_bytes(store.read(trained.manifest, REPORT))
+    print(textwrap.fill(trained.manifest.validation["headline"], 100))
     print(f"It passed its gates and is live. Report: {report}\n")
     return item
 

@@ -14,6 +14,7 @@ from suremark.kinds import DRAWING, TEXT
 LEVELS = ["Beginning", "Developing", "Proficient"]
 AMBIGUOUS = 0.1
 SIDE = 448
+DEFERRAL = {"budget": 0.25}  # these items are so easy that `auto` would defer nothing, and the demo could not show it
 
 OPENINGS = ["", "", "I think ", "I predict that ", "My answer is that ", "Well, ", "In this experiment "]
 PLAIN = [
@@ -67,6 +68,7 @@ def drawing_item(folder: Path, train: int, test: int, seed: int = 0) -> Path:
         "prompt": "Draw a model of how red dye spreads through water. (Synthetic responses.)",
         "traits": {"score": {"levels": LEVELS, "description": "Shows the particles, and then also their motion"}},
         "backbone": "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
+        "deferral": DEFERRAL,
         "folds": 0,
         "training": {"epochs": 4, "learning_rate": 0.001},
     }
@@ -105,6 +107,7 @@ def text_item(folder: Path, train: int, test: int, seed: int = 0) -> Path:
             {"level": 0},
         ],
         "backbone": "sentence-transformers/all-MiniLM-L6-v2",
+        "deferral": DEFERRAL,
         "folds": 0,
         "training": {"epochs": 3},
     }
