@@ -1,4 +1,6 @@
 import json
+import random
+import re
 import shutil
 from collections import defaultdict
 
@@ -9,6 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 from helpers import suremark, write_csv
 from suremark import SuremarkError, load_item
 from suremark_training.validation.evaluation import evaluate
+from suremark_training.validation.report import render_report
 
 ITEM = (
     "id: a\nkind: text\ndata: t.csv\nsubgroups: [group]\ntraits:\n  score: {levels: [0, 1, 2], second_rater: score2}\n"
@@ -208,6 +211,31 @@ def test_intervals_are_wider_where_one_student_gave_several_like_responses(judge
     )
     low, high = judged(scores, labels)["traits"]["score"]["engine"]["intervals"]["exact"]
     assert high - low > 0.08
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(20))
+def test_any_mixture_of_missing_labels_and_decisions_gives_figures_and_a_report(judged, tmp_path, seed):
+    rng = random.Random(seed)
+    scores, labels = simulate(rng.choice([1, 2, 80, 150]), seed)
+    for rows, changes in (
+        (scores, {"decision": "unscorable", "score": "", "score_suggested": "", "confidence": ""}),
+        (scores, {"decision": "deferred", "score": ""}),
+        (scores, {"confidence": ""}),
+        (labels, {"score": ""}),
+        (labels, {"score2": ""}),
+        (labels, {"group": ""}),
+    ):
+        for row in rng.sample(rows, round(len(rows) * rng.choice([0, 0, 0, 0.3, 1]))):
+            row |= changes
+    overrides = rng.choice(
+        [[], ["traits.score.ordered=false"], ["gates={qwk: 0.7, qwk_drop: 0.1, smd: 0.1, dsm: 0.1}"]]
+    )
+    figures, item = judged(scores, labels, *overrides), load_item(tmp_path / "item.yaml", overrides)
+    assert json.loads(json.dumps(figures, allow_nan=False)) == figures
+    assert not figures["passed"] or (figures["automation"] >= 0.2 and figures["traits"]["score"]["final"]["n"] >= 50)
+    words = re.sub(r'src="[^"]*"', "", render_report(item, item.gates, figures))
+    assert figures["verdict"] in words and not re.search(r"\bnan\b|\bNone\b", words)
 
 
 def test_ids_that_were_kept_from_being_formulas_still_join(judged):

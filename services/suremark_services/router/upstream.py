@@ -15,6 +15,8 @@ from suremark.v1.scoring_pb2_grpc import ScoringStub
 from suremark_services.logs import request_id
 from suremark_services.protocol import EXPRESS, LANE_HEADER, SECRET_HEADER
 
+# The name is looked up again when a connection ends. By default that could take 30 s, while the pods are replaced.
+BALANCING = [("grpc.lb_policy_name", "round_robin"), ("grpc.dns_min_time_between_resolutions_ms", 1_000)]
 CHUNK_SECONDS = 600  # a first call may have to download a backbone
 PROBE_SECONDS = 5
 TRIES = 2
@@ -30,7 +32,7 @@ class Proxy:
 
     def connect(self, address: str, secret: str) -> grpc.aio.Channel:
         """Returns the channel, for the caller to close."""
-        channel = grpc.aio.insecure_channel(address, [*wire.CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")])
+        channel = grpc.aio.insecure_channel(address, [*wire.CHANNEL_OPTIONS, *BALANCING])
         self._stub, self._secret = ScoringStub(channel), secret
         return channel
 

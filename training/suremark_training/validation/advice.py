@@ -24,6 +24,8 @@ def advice(sweep: Sweep, candidate: int) -> str:
         return f"A budget of {budget:.0%} would pass every gate, and score {automation[best]:.0%} ({setting})."
     if automation[best] > automation[candidate]:
         return f"A budget of {budget:.0%} would pass too, and score {automation[best]:.0%} ({setting})."
+    if candidate != best:
+        return ""
     if best == 0:
         return "No response has to be deferred for low confidence."
     return f"With any less deferral, this would fail: {_names(sweep, _blocking(sweep, best - 1))}."

@@ -20,6 +20,7 @@ from suremark_training.validation.evidence import Candidate, Evidence
 from suremark_training.validation.judgement import judge
 from suremark_training.validation.sweep import Sweep
 
+DECISIONS = set(Decision)
 BUDGETS = [percent / 100 for percent in range(0, 100, 5)]
 
 
@@ -45,7 +46,7 @@ def evaluate(item: Item, scores: str, labels: str, with_responses: bool = False,
     for row in read_table(scores, required, optional):
         cells = {name: unquote(cell).strip() for name, cell in row.cells.items()}
         decision = cells["decision"].casefold()
-        if decision not in list(Decision):
+        if decision not in DECISIONS:
             problems.append(f"{row.place}: the decision is not one of {', '.join(Decision)}.")
         if cells.get("item", item.id) not in (item.id, ""):
             problems.append(f"{row.place} was scored for another item than {item.id}. Give that item's file.")

@@ -89,7 +89,7 @@ def _trade_off(sweep: Sweep, candidate: int) -> Figures | None:
         return float(np.nan_to_num((gate.bounds[candidate] - gate.limit) * (-1 if gate.at_least else 1), nan=-1))
 
     gate = max(filter(_measures_agreement, sweep.gates), key=nearness, default=None)
-    if gate is None or gate.trait is None or not sweep.budgets:
+    if gate is None or gate.trait is None or not sweep.budgets or np.isnan(sweep.automation[0, candidate]):
         return None
     tallies = sweep.tallies[gate.trait]
     measure, humans = "Exact agreement on scored responses", None
