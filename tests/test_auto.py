@@ -64,6 +64,16 @@ def test_when_nothing_passes_it_says_whether_labels_or_raters_would_help():
     assert "SMD" in figures["blockers"][0] and "Better raters would help" in figures["advice"]
 
 
+def test_advice_gives_one_verdict_on_a_traits_raters_however_many_gates_bind():
+    held_out = World(rater_noise=0.02, engine_noise=2).held_out(1000, 0)
+    lenient = held_out.labels.copy()
+    lenient[::3, :, 1] = np.minimum(lenient[::3, :, 1] + 1, 3)
+    sweep = swept(replace(held_out, labels=lenient))
+    figures = judge(sweep, 0, 0)
+    assert "the fall in final QWK" in figures["advice"] and "SMD of final scores" in figures["advice"]
+    assert figures["advice"].count("Better raters would help") == 1 and "would not help" not in figures["advice"]
+
+
 def test_an_engine_that_gives_only_zeros_may_pass_but_is_named_for_it():
     sweep = swept(World((0.95, 0.05), engine_noise=0.4, second_rater=False).held_out(2000, 0))
     figures = judge(sweep, 70, 0.02)

@@ -39,7 +39,7 @@ def round_up(count: float) -> int:
 
 def _when_none_passes(sweep: Sweep, nearest: int) -> str:
     binding = _blocking(sweep, nearest)
-    remedies = dict.fromkeys(_whose(sweep, gate) + _remedy(sweep, gate, nearest) for gate in binding)
+    remedies = dict.fromkeys(_whose(sweep, gate) + _remedy(sweep, gate, nearest, binding) for gate in binding)
     budget = sweep.candidates[nearest].budget
     return " ".join(
         [f"No budget passes. At the nearest, {budget:.0%}, this binds: {_names(sweep, binding)}.", *remedies]
@@ -58,8 +58,8 @@ def _names(sweep: Sweep, gates: list[Gate]) -> str:
     return "; ".join(_whose(sweep, gate) + gate.name for gate in gates)
 
 
-def _remedy(sweep: Sweep, gate: Gate, candidate: int) -> str:
-    """Whether more labels or better raters would help this gate."""
+def _remedy(sweep: Sweep, gate: Gate, candidate: int, binding: list[Gate]) -> str:
+    """Whether more labels or better raters would help this gate. A trait's gates share one verdict on its raters."""
     if gate.trait is None:
         return "Too many responses are deferred for reasons other than confidence, which more labels would not change."
     tallies, result = sweep.tallies[gate.trait], gate.result(candidate)
@@ -78,9 +78,12 @@ def _remedy(sweep: Sweep, gate: Gate, candidate: int) -> str:
     model = "more labels would help only by training a better model"
     if tallies.double_shortage:
         return f"{model.capitalize()}. Double scoring would show whether the raters' own disagreement is the cause."
-    agreement = tallies.agreement(tallies.humans)[0, 0]
-    if gate.key == "final_smd" and abs(gap := tallies.of(st.smd, tallies.humans)[0, 0]) > gate.limit:
-        return f"Better raters would help: their own SMD is {gap:.2f}, and deferred responses carry it."
+    agreement, gap = tallies.agreement(tallies.humans)[0, 0], tallies.of(st.smd, tallies.humans)[0, 0]
+    faults = []
     if agreement < GOOD_RATERS:
-        return f"Better raters would help: they agree at only {tallies.agreement_name} {agreement:.2f}."
+        faults.append(f"they agree at only {tallies.agreement_name} {agreement:.2f}")
+    if any(other.key == "final_smd" and other.trait == gate.trait and abs(gap) > other.limit for other in binding):
+        faults.append(f"deferred responses carry their own SMD of {gap:.2f}")
+    if faults:
+        return f"Better raters would help: {', and '.join(faults)}."
     return f"The raters agree well, so better ones would not help, and {model}."
