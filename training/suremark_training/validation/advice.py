@@ -78,7 +78,7 @@ def _remedy(sweep: Sweep, gate: Gate, candidate: int, binding: list[Gate]) -> st
     model = "more labels would help only by training a better model"
     if tallies.double_shortage:
         return f"{model.capitalize()}. Double scoring would show whether the raters' own disagreement is the cause."
-    agreement, gap = tallies.agreement(tallies.humans)[0, 0], tallies.of(st.smd, tallies.humans)[0, 0]
+    agreement, gap = tallies.agreement(tallies.humans)[0, 0], tallies.of(st.pooled_smd, tallies.humans)[0, 0]
     faults = []
     if agreement < GOOD_RATERS:
         faults.append(f"they agree at only {tallies.agreement_name} {agreement:.2f}")
