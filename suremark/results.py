@@ -32,9 +32,13 @@ class Reason(StrEnum):
     UNFAMILIAR = "unfamiliar", Decision.DEFERRED
     NEARLY_BLANK = "nearly_blank", Decision.DEFERRED
     TOO_LONG = "too_long", Decision.DEFERRED
+    NONSENSE = "nonsense", Decision.DEFERRED
+    COPIED_PROMPT = "copied_prompt", Decision.DEFERRED
+    OTHER_LANGUAGE = "other_language", Decision.DEFERRED
     ALERT = "alert", Decision.DEFERRED
 
     BLANK = "blank", Decision.UNSCORABLE
+    REFUSAL = "refusal", Decision.UNSCORABLE
 
     UNREADABLE = "unreadable", Decision.ERROR
     MISSING_FILE = "missing_file", Decision.ERROR

@@ -17,7 +17,7 @@ from suremark import Response, Store, files
 ROOT = Path(__file__).parents[1]
 EASY_GATES = (
     "gates={final_qwk_drop: 9, final_exact_drop: 9, level_recall_drop: 9, scored_exact: 0, level_error: 9, "
-    "final_smd: 9, automation: 0, beyond_chance: -1, min_cases: 2, min_rare: 1}"
+    "final_smd: 9, automation: 0, gamed: 1, beyond_chance: -1, min_cases: 2, min_rare: 1}"
 )
 BF16_TOLERANCE = 0.02  # the most that a probability may move with the batch; docs/runtimes.md states it
 

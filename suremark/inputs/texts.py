@@ -7,6 +7,8 @@ from dataclasses import dataclass
 # Apostrophes, soft hyphens, zero-width characters and accents: none of these divides a word.
 _WITHIN_WORDS = re.compile("['`\u2018\u2019\u02bc\u00ad\u200b-\u200d\ufeff\u0300-\u036f]")
 _BETWEEN_WORDS = re.compile(r"[\W_]+")
+_SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Mrs\.)(?<!Ms\.)(?<!Dr\.)(?:\s|(?=[A-Z][a-z ]))")
+SHORTEST_SENTENCE, LONGEST_SENTENCE, OVERLAP = 3, 40, 12  # in words
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,15 @@ def words(text: str) -> str:
     """The text's words with one space between them, without case, accents, apostrophes or punctuation."""
     plain = _WITHIN_WORDS.sub("", unicodedata.normalize("NFKD", text.replace("\u00b4", "").casefold()))
     return _BETWEEN_WORDS.sub(" ", plain).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """The text in pieces of about a sentence. A run-on is cut into pieces that overlap, since it may turn anywhere."""
+    pieces, pending = [], list[str]()
+    for sentence in _SENTENCE_END.split(text):
+        pending += sentence.split()
+        if len(pending) >= SHORTEST_SENTENCE:  # a list's "1." goes with what follows
+            starts = range(0, max(1, len(pending) - OVERLAP), LONGEST_SENTENCE - OVERLAP)
+            pieces += [" ".join(pending[start : start + LONGEST_SENTENCE]) for start in starts]
+            pending = []
+    return [*pieces, " ".join(pending)] if pending else pieces

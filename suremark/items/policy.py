@@ -51,6 +51,7 @@ class Gates(Settings):
     final_dsm: float = 0.10
     automation: Share = 0.20
     beyond_chance: float = 0.05
+    gamed: Share = 0.03
 
     qwk: float | None = None
     qwk_drop: float | None = None

@@ -10,7 +10,7 @@ from PIL import Image
 
 from suremark.errors import ResponseError
 from suremark.inputs import drawings
-from suremark.kinds.kind import Costs, Kind, Screen, Screened, lacking
+from suremark.kinds.kind import Costs, Kind, Screen, Screened, Setting, lacking
 from suremark.models.hyperparameters import Hyperparameters
 from suremark.results import Reason, Response
 from suremark.screens import blank
@@ -25,8 +25,8 @@ TYPICAL_TOKENS = 2_048  # about 20 views of 100 inked patches
 
 
 class DrawingScreen(Screen):
-    def __init__(self, prompt: str | None, starter: bytes | None) -> None:
-        self._starter = None if starter is None else drawings.decode(starter)
+    def __init__(self, setting: Setting) -> None:
+        self._starter = None if setting.starter is None else drawings.decode(setting.starter)
         self._starter_page = cache(self._fit_starter)
 
     def check(self, responses: Sequence[Response]) -> list[Screened]:
@@ -84,6 +84,7 @@ DRAWING = Kind(
     family="vit",
     default_backbone="vit_base_patch16_224.augreg2_in21k_ft_in1k",
     hyperparameters=Hyperparameters(epochs=8, learning_rate=7e-4),
+    has_words=False,
     has_views=True,
     has_cuts=False,
     takes_remedies=False,

@@ -21,10 +21,20 @@ class Screened:
     input: ModelInput | None = None  # None where the model cannot run
     reason: Reason = Reason.NONE  # why the response cannot be scored, whatever the model says
     detail: str = ""  # for an error, its cause in words
+    text: str = ""  # the response's words, for the safety screen to read even where the model cannot run
 
     @classmethod
     def failure(cls, error: ResponseError) -> "Screened":
         return cls(None, error.reason, error.detail)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What an item's screens know about it."""
+
+    prompt: str | None = None
+    starter: bytes | None = None  # the image that students draw on
+    languages: Sequence[str] | None = None  # that its model has learned, where those are known
 
 
 class Screen(ABC):
@@ -58,12 +68,13 @@ class Kind:
     title: str  # as in a report
     columns: tuple[str, ...]  # the columns of a table, and the fields of a Response, that hold the student's work
     own_keys: tuple[str, ...]  # the keys of the item file that only this kind takes
-    screen: Callable[[str | None, bytes | None], Screen]  # takes the item's prompt and its starter image
+    screen: Callable[[Setting], Screen]
     costs: Costs
 
     family: str  # of the backbones that can read it; see suremark.models.families
     default_backbone: str
     hyperparameters: Hyperparameters
+    has_words: bool  # whether the safety screen reads a response, and the model learns to notice tricks with words
     has_views: bool  # whether confidence comes from several perturbed views of a response
     has_cuts: bool  # whether levels come from fitted cut points; otherwise the most probable level is given
     takes_remedies: bool  # whether `augmentation` applies; otherwise rare levels are always weighted

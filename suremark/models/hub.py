@@ -24,6 +24,7 @@ PINNED = {
     "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k": "7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     "distilbert/distilbert-base-uncased": "12040accade4e8a0f71eabdb258fecc2e7e948be",
+    "sentence-transformers/paraphrase-multilingual-mpnet-base-v2": "4328cf26390c98c5e3c738b4460a05b95f4911f5",
 }
 FILES = ("*.json", "*.txt", "*.model", "*.safetensors")  # settings, vocabularies and weights
 PICKLED_WEIGHTS = "pytorch_model*.bin"  # all that some models have, such as SciBERT; the pinned ones do not need it

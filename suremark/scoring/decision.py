@@ -11,6 +11,7 @@ class Screens(NamedTuple):
     alert: bool = False  # a person must read it, for the student's safety
     reason: Reason = Reason.NONE  # what its kind's screens, or an error, hold against it
     familiar: bool = True
+    nonsense: bool = False
 
 
 def decide(screens: Screens, confidence: float | None, threshold: float | None) -> tuple[Decision, Reason]:
@@ -21,6 +22,8 @@ def decide(screens: Screens, confidence: float | None, threshold: float | None) 
         reason = Reason.ALERT
     elif screens.reason:
         reason = screens.reason
+    elif screens.nonsense:
+        reason = Reason.NONSENSE
     elif not screens.familiar:
         reason = Reason.UNFAMILIAR
     elif confidence is not None and threshold is not None and confidence >= threshold:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import safetensors.torch
 
 from suremark.errors import SuremarkError
-from suremark.kinds import Screen
+from suremark.kinds import Screen, Setting
 from suremark.models import hub
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone
@@ -17,8 +17,11 @@ from suremark.names import with_revision
 from suremark.scoring.confidence import Aggregation
 from suremark.scoring.prediction import Predictor
 from suremark.screens.familiarity import Familiarity
+from suremark.screens.gaming import GamingScreen
+from suremark.screens.safety import BUILT_IN, SafetyScreen
 from suremark.store import Manifest, Store
 from suremark.store.manifest import STARTER, WEIGHTS
+from suremark.store.safety import own_screen
 
 LOADED_VERSIONS = 1_000
 
@@ -31,6 +34,7 @@ class Version:
     backbone: Backbone
     screen: Screen
     predictor: Predictor
+    safety: SafetyScreen | None  # a version whose responses have words does not load without it
 
 
 class Loader:
@@ -38,6 +42,7 @@ class Loader:
         self._store, self._runtime = store, runtime
         self._backbones: dict[tuple[str, str], Backbone] = {}
         self._loading_backbone = threading.Lock()
+        self._safety: SafetyScreen | None = None
         self.load = lru_cache(LOADED_VERSIONS)(self._load)
 
     def _load(self, item: str, number: int) -> Version:
@@ -46,9 +51,18 @@ class Loader:
         tensors = safetensors.torch.load(self._store.read(manifest, WEIGHTS))
         adapter = Adapter.from_tensors(tensors, model.skip_blank).to(self._runtime)
         aggregation = Aggregation.of(rubric, model, manifest.threshold)
-        predictor = Predictor(adapter, aggregation, Familiarity.from_tensors(tensors))
+        predictor = Predictor(
+            adapter, aggregation, Familiarity.from_tensors(tensors), GamingScreen.from_tensors(tensors)
+        )
         starter = self._store.read(manifest, STARTER) if STARTER in manifest.files else None
-        return Version(manifest, backbone, rubric.response_kind.screen(rubric.prompt, starter), predictor)
+        kind = rubric.response_kind
+        screen = kind.screen(Setting(rubric.prompt, starter, model.languages))
+        return Version(manifest, backbone, screen, predictor, self._safety_screen() if kind.has_words else None)
+
+    def _safety_screen(self) -> SafetyScreen:
+        with self._loading_backbone:
+            self._safety = self._safety or safety_screen(self._store, self._runtime)
+        return self._safety
 
     def _backbone(self, manifest: Manifest) -> Backbone:
         family, reference = key = manifest.item.response_kind.family, backbone_reference(manifest)
@@ -62,6 +76,14 @@ class Loader:
                 "was trained on. Restore the backbone's files, or train again."
             )
         return backbone
+
+
+def safety_screen(store: Store, runtime: Runtime) -> SafetyScreen:
+    """The store's own, where a vendor has added examples, and otherwise the built-in one."""
+    try:
+        return SafetyScreen.from_bytes(own_screen(store) or BUILT_IN.read_bytes(), runtime)
+    except SuremarkError as error:
+        raise type(error)(f"No text is scored without the safety screen, which cannot be loaded. {error}") from error
 
 
 def backbone_reference(manifest: Manifest) -> str:

@@ -12,6 +12,7 @@ from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone
 from suremark.scoring.confidence import Aggregation, aggregate, settled, softmax
 from suremark.screens.familiarity import Familiarity, measure
+from suremark.screens.gaming import MEASURES, GamingScreen
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,16 @@ class Predictor:
     adapter: Adapter
     aggregation: Aggregation
     familiarity: Familiarity
+    gaming: GamingScreen | None = None  # drawings have none, and nor do texts' versions from release 0.1
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.adapter.tensors() | self.familiarity.tensors() | (self.gaming.tensors() if self.gaming else {})
+
+    def verdicts(self, familiar: np.ndarray, measures: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each response is familiar after all, and whether it is nonsense. `measures` are those of `gaming`."""
+        if self.gaming is None:
+            return familiar, np.zeros(len(familiar), bool)
+        return familiar & ~self.gaming.is_reversed(measures, levels), self.gaming.is_nonsense(measures)
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Prediction:
     confidence: float
     views: int
     familiar: bool
+    nonsense: bool = False
 
 
 @dataclass
@@ -54,7 +66,7 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
         _Pending(predictor, np.array(rows), np.empty((len(rows), 0, sum(predictor.aggregation.sizes))))
         for predictor, rows in rows_of.items()
     ]
-    familiar = None
+    familiar, gaming = None, np.empty(0)
     done: dict[int, Prediction] = {}
 
     while pending:
@@ -63,7 +75,8 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
         features = backbone.features(batch, [predictors[row].adapter for row, _ in work], [view for _, view in work])
         if familiar is None:  # judged on view 0 alone, so that early stopping cannot change it
             unperturbed = sorted((row, place) for place, (row, view) in enumerate(work) if view == 0)
-            familiar = _familiar(backbone, pending, inputs, features[[place for _, place in unperturbed]])
+            plain = features[[place for _, place in unperturbed]]
+            familiar, gaming = _familiar(backbone, pending, inputs, plain), _gaming_measures(pending, inputs, plain)
         start = 0
         for group in pending:
             aggregation, shape = group.predictor.aggregation, (len(group.rows), len(group.next_views()), -1)
@@ -73,9 +86,11 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
 
             stops = settled(views, aggregation)
             found = aggregate(views[stops], aggregation)
-            columns = (group.rows[stops], found.probabilities, found.levels, found.confidence)
-            for row, p, levels, confidence in zip(*(column.tolist() for column in columns), strict=True):
-                done[row] = Prediction(p, levels, confidence, views.shape[1], bool(familiar[row]))
+            rows = group.rows[stops]
+            verdicts = group.predictor.verdicts(familiar[rows], gaming[rows], found.levels)
+            columns = (rows, found.probabilities, found.levels, found.confidence, *verdicts)
+            for row, p, levels, confidence, *verdict in zip(*(column.tolist() for column in columns), strict=True):
+                done[row] = Prediction(p, levels, confidence, views.shape[1], *verdict)
             group.rows, group.views = group.rows[~stops], views[~stops]
         pending = [group for group in pending if len(group.rows)]
     return [done[row] for row in range(len(inputs))]
@@ -87,3 +102,11 @@ def _familiar(backbone: Backbone, groups: list[_Pending], inputs: Sequence[Model
     for group in groups:
         familiar[group.rows] = group.predictor.familiarity.is_familiar(measures[group.rows])
     return familiar
+
+
+def _gaming_measures(groups: list[_Pending], inputs: Sequence[ModelInput], features: Tensor) -> np.ndarray:
+    measures = np.zeros((len(inputs), MEASURES))
+    for group in groups:
+        if screen := group.predictor.gaming:
+            measures[group.rows] = screen.measure([inputs[row] for row in group.rows], features[group.rows])
+    return measures

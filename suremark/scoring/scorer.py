@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from typing import NamedTuple
 
 from suremark.errors import SuremarkError
-from suremark.inputs import ModelInput
 from suremark.kinds import Screened
 from suremark.models.runtime import Runtime
 from suremark.results import Decision, ItemInfo, Response, Result, TraitResult
@@ -23,12 +23,11 @@ from suremark.store import Manifest, Store
 
 
 class Waiting(NamedTuple):
-    """A response that has been screened, and that the model has yet to see."""
+    """A response that has been screened, and that the safety screen and the item's model have yet to see."""
 
     intake: Intake
     version: Version
-    input: ModelInput
-    screens: Screens
+    screened: Screened
 
 
 class Unloadable(NamedTuple):
@@ -36,7 +35,9 @@ class Unloadable(NamedTuple):
     error: SuremarkError
 
 
-Prepared = list[Result | Waiting]  # a batch in which only the responses that need no model have their results
+Prepared = list[
+    Result | Waiting
+]  # a batch in which only the responses whose version cannot be loaded have their results
 Find = Callable[[str, int | None], Version | Unloadable]
 
 
@@ -80,23 +81,14 @@ class Scorer:
         for version, rows in rows_of.items():
             screened = version.screen.prepare([batch[row] for row in rows], version.backbone)
             for row, outcome in zip(rows, screened, strict=True):
-                prepared[row] = _after_screening(Intake.of(batch[row], version.manifest), version, outcome)
+                prepared[row] = Waiting(Intake.of(batch[row], version.manifest), version, outcome)
         return [prepared[row] for row in range(len(batch))]
 
     def finish(self, batches: Sequence[Prepared]) -> list[list[Result]]:
-        """The second half: run each backbone once over all the batches, and decide."""
-        waiting = defaultdict(list)
-        for entry in chain.from_iterable(batches):
-            if isinstance(entry, Waiting):
-                waiting[entry.version.backbone].append(entry)
-        predictions = {
-            backbone: iter(predict(backbone, [e.input for e in entries], [e.version.predictor for e in entries]))
-            for backbone, entries in waiting.items()
-        }
-        return [
-            [e if isinstance(e, Result) else self._result(e, next(predictions[e.version.backbone])) for e in batch]
-            for batch in batches
-        ]
+        """The second half: run the safety screen and each backbone once over all the batches, and decide."""
+        waiting = _with_alerts([entry for entry in chain.from_iterable(batches) if isinstance(entry, Waiting)])
+        results = map(self._result, waiting, _predictions(waiting))
+        return [[entry if isinstance(entry, Result) else next(results) for entry in batch] for batch in batches]
 
     def _find(self, item: str, version: int | None) -> Version | Unloadable:
         try:
@@ -106,8 +98,12 @@ class Scorer:
                 return Unloadable(self.store.manifest(item, version), error)
             return Unloadable(None, error)
 
-    def _result(self, entry: Waiting, prediction: Prediction) -> Result:
-        manifest, screens = entry.version.manifest, entry.screens._replace(familiar=prediction.familiar)
+    def _result(self, entry: Waiting, prediction: Prediction | None) -> Result:
+        manifest, screens = entry.version.manifest, Screens(entry.intake.alert, entry.screened.reason)
+        if prediction is None:
+            decision, reason = decide(screens, None, manifest.threshold)
+            return Result(**vars(entry.intake), decision=decision, reason=reason, detail=entry.screened.detail)
+        screens = screens._replace(familiar=prediction.familiar, nonsense=prediction.nonsense)
         decision, reason = decide(screens, prediction.confidence, manifest.threshold)
         scored, probabilities = decision is Decision.SCORED, iter(prediction.probabilities)
         traits = {}
@@ -129,13 +125,31 @@ class Scorer:
 
 def tokens(batch: Prepared) -> int:
     """About how many tokens the backbones will read to finish the batch."""
-    waiting = (entry for entry in batch if isinstance(entry, Waiting))
-    return sum(entry.version.manifest.item.response_kind.costs.tokens(entry.input) for entry in waiting)
+    pairs = ((entry.version.manifest.item, entry.screened.input) for entry in batch if isinstance(entry, Waiting))
+    return sum(item.response_kind.costs.tokens(x) for item, x in pairs if x is not None)
 
 
-def _after_screening(intake: Intake, version: Version, screened: Screened) -> Result | Waiting:
-    screens = Screens(intake.alert, screened.reason)
-    if screened.input is not None:
-        return Waiting(intake, version, screened.input, screens)
-    decision, reason = decide(screens, None, version.manifest.threshold)
-    return Result(**vars(intake), decision=decision, reason=reason, detail=screened.detail)
+def _with_alerts(waiting: list[Waiting]) -> list[Waiting]:
+    """The safety screen reads every text in which no phrase has raised an alert."""
+    rows_of = defaultdict(list)
+    for row, (intake, version, _) in enumerate(waiting):
+        if version.safety and not intake.alert:
+            rows_of[version.safety].append(row)
+    read = list(waiting)
+    for screen, rows in rows_of.items():
+        for row in compress(rows, screen.alerts([waiting[row].screened.text for row in rows])):
+            read[row] = waiting[row]._replace(intake=replace(waiting[row].intake, alert=True))
+    return read
+
+
+def _predictions(waiting: list[Waiting]) -> list[Prediction | None]:
+    """None where a response gives the model nothing to read."""
+    work_of = defaultdict(list)
+    for row, (_, version, screened) in enumerate(waiting):
+        if screened.input is not None:
+            work_of[version.backbone].append((row, screened.input, version.predictor))
+    predictions: dict[int, Prediction] = {}
+    for backbone, work in work_of.items():
+        rows, inputs, predictors = zip(*work, strict=True)
+        predictions |= zip(rows, predict(backbone, inputs, predictors), strict=True)
+    return [predictions.get(row) for row in range(len(waiting))]

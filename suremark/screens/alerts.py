@@ -1,18 +1,25 @@
-"""Find text that a person must read for the student's safety. This is a phrase list, not a detector."""
+"""Find text that a person must read for the student's safety, by its phrases. safety.py does so by its meaning.
+
+This needs no model, so it also screens the responses that never reach a scorer.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.resources import files
 
+from suremark.inputs.markup import clean
 from suremark.inputs.texts import words
+from suremark.limits import MAX_TEXT_CHARACTERS
 
 _LISTED = files(__package__).joinpath("alerts.txt").read_text(encoding="utf-8").splitlines()
 DEFAULT_PHRASES = [line for line in _LISTED if line and not line.startswith("#")]
 
 
 def needs_a_reader(text: str, extra_phrases: Sequence[str] = ()) -> bool:
-    return bool(text) and _pattern(tuple(extra_phrases)).search(f" {words(text)} ") is not None
+    """`text` is as it was sent. Markup may divide a phrase or hide one, so it is searched with and without."""
+    forms = {text, clean(text[:MAX_TEXT_CHARACTERS]).text}
+    return any(_pattern(tuple(extra_phrases)).search(f" {words(form)} ") for form in forms if form)
 
 
 @lru_cache(maxsize=256)

@@ -50,6 +50,8 @@ class Model(Binding):
     eta: float
     early_stopping: bool
     skip_blank: bool
+    # Of the training texts. A version that has these has a nonsense screen in its weights, which no reader may ignore.
+    languages: list[str] | None = None
 
 
 class Expected(Record):

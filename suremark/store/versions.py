@@ -164,13 +164,18 @@ class Store:
             files.write(os.path.join(self.location, CHANGED), secrets.token_hex(8).encode())
 
     def _numbers(self, item: str, folder: str) -> list[int]:
-        stems = (name.removesuffix(".json") for name in files.listing(self._at(item, folder)))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        return numbers_in(self._at(item, folder))
 
     def _at(self, item: str, *parts: str) -> str:
         if not ITEM_ID.fullmatch(item):
             raise UnknownItem("That is not an item id. Check `suremark models list`.")
         return os.path.join(self.location, item, *parts)
+
+
+def numbers_in(folder: str) -> list[int]:
+    """Of the files named N.json, in order."""
+    stems = (name.removesuffix(".json") for name in files.listing(folder))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
 
 
 def _user() -> str:

@@ -53,8 +53,9 @@ def _apply(policy: Policy, held_out: HeldOut, training: TrainingRecord) -> tuple
     if not policy.deferral.auto:
         threshold, sentence = fixed_threshold(policy.deferral, held_out, training)
         own = Candidate(policy.deferral.budget, threshold, held_out.evidence(threshold))
-        return Sweep(held_out.rubric, policy.gates, [*budgets, own], len(budgets)), len(budgets), sentence
-    sweep = Sweep(held_out.rubric, policy.gates, budgets, len(budgets))
+        sweep = Sweep(held_out.rubric, policy.gates, [*budgets, own], len(budgets), held_out.tricks)
+        return sweep, len(budgets), sentence
+    sweep = Sweep(held_out.rubric, policy.gates, budgets, len(budgets), held_out.tricks)
     chosen = int(sweep.choices[0])
     why = "is the least at which every gate holds" if sweep.passes[0, chosen] else "comes nearest to meeting the gates"
     return sweep, chosen, f"The least confident {budgets[chosen].budget:.0%} of responses go to raters, which {why}."

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -14,7 +14,10 @@ from suremark import files
 from suremark.errors import Damaged, Missing
 from suremark.inputs.tables import refuse
 from suremark.items import Item, Policy, Recipe
+from suremark.models.runtime import Runtime
 from suremark.progress import Progress, silent
+from suremark.results import Reason
+from suremark.scoring.loading import safety_screen
 from suremark.store import Manifest, Store
 from suremark.store.manifest import HELD_OUT, SPLITS, STARTER, WEIGHTS, Model, TrainingRecord
 from suremark_training.data import splits
@@ -58,10 +61,11 @@ def train(
             store.check_files(latest)
             return Trained(latest, store.go_live(latest, replace=promote))
 
+    data = _read_for_safety(item, data, store, fitter.backbone.runtime)
     salt, earlier = splits.earlier_splits(store, latest, data.ids)
     assigned = split(item, data, earlier)
     fitted = fitter.run(data, splits.parts(assigned), fit_elsewhere)
-    held_out = HeldOut.of(item, fitted.model, data, fitted.predicted, salt)
+    held_out = HeldOut.of(item, fitted.model, data, fitted.predicted, fitted.tricks, salt)
 
     contents = {
         WEIGHTS: safetensors.torch.save(fitted.weights),
@@ -85,6 +89,15 @@ def split(item: Item, data: Dataset, earlier: np.ndarray | None = None) -> np.nd
     for part in splits.parts(assigned):
         refuse(scarce_levels(item, data.first[part.fit], 1, " among the rows that each model is fitted on"))
     return assigned
+
+
+def _read_for_safety(item: Item, data: Dataset, store: Store, runtime: Runtime) -> Dataset:
+    """Validation counts the alerts that the safety screen would raise, since raters must take those responses."""
+    if not item.response_kind.has_words:
+        return data
+    reasons = data.reasons.copy()
+    reasons[safety_screen(store, runtime).alerts([x.text for x in data.inputs])] = Reason.ALERT
+    return replace(data, reasons=reasons)
 
 
 def _inputs_hash(fitter: Fitter, data: Dataset, tables: list[str]) -> str:

@@ -11,12 +11,15 @@ import numpy as np
 
 from suremark import files
 from suremark.errors import ResponseError, SuremarkError
+from suremark.inputs.markup import clean
 from suremark.inputs.tables import refuse
 from suremark.items import Item
-from suremark.kinds import Screen, Screened
+from suremark.kinds import Screen, Screened, Setting
+from suremark.limits import MAX_TEXT_CHARACTERS
 from suremark.results import Decision, Reason, Response
 from suremark.scoring.batching import response_batches
 from suremark.screens.alerts import needs_a_reader
+from suremark.screens.language import common_languages
 from suremark_training.data.labels import Labelled
 from suremark_training.data.splits import link
 from suremark_training.data.tables import first_labels, responses_of, scarce_levels
@@ -40,6 +43,7 @@ class Dataset:
     reasons: np.ndarray  # of Reason: why its kind's screens would defer it, whatever its confidence
     alerts: np.ndarray
     left_out: Counter[str]  # the rows that no model can learn from, by cause
+    languages: list[str] | None  # of the texts; None where responses have no words
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,7 +60,10 @@ class Dataset:
 
 def load_dataset(item: Item, rows: list[Labelled], backbone: "Backbone") -> Dataset:
     problems: list[str] = []
-    kept, left_out = screen_rows(item, rows, partial(open_screen(item).prepare, backbone=backbone), problems)
+    texts = (clean(row.row.cells["text"][:MAX_TEXT_CHARACTERS]).text for row in rows)
+    languages = common_languages(texts) if item.response_kind.has_words else None
+    screen = partial(open_screen(item, languages).prepare, backbone=backbone)
+    kept, left_out = screen_rows(item, rows, screen, problems)
     refuse(problems)
     rows, inputs = [row for row, _ in kept], [screened.input for _, screened in kept if screened.input]
     refuse(scarce_levels(item, first_labels(item, rows)))
@@ -71,13 +78,15 @@ def load_dataset(item: Item, rows: list[Labelled], backbone: "Backbone") -> Data
         reasons=np.array([screened.reason for _, screened in kept], dtype=object),
         alerts=np.array([needs_a_reader(row.row.cells.get("text", ""), item.alerts) for row in rows]),
         left_out=left_out,
+        languages=languages,
     )
 
 
-def open_screen(item: Item) -> Screen:
+def open_screen(item: Item, languages: Sequence[str] | None = None) -> Screen:
     """With the starter image that the item file names. A version has its own copy."""
+    starter = files.read(item.starter) if item.starter else None
     try:
-        return item.response_kind.screen(item.prompt, files.read(item.starter) if item.starter else None)
+        return item.response_kind.screen(Setting(item.prompt, starter, languages))
     except ResponseError as error:
         raise SuremarkError(f"Cannot use the starter image {item.starter}: {error}.") from None
 

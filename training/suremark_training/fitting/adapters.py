@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import peft
 import torch
@@ -16,7 +16,7 @@ from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, plain_features
 from suremark.models.hyperparameters import Hyperparameters
 from suremark.models.ngrams import BUCKETS, Bags, buckets, widely_used
-from suremark_training.fitting.loss import RubricLoss, Scale
+from suremark_training.fitting.loss import RubricLoss, Scale, TrickLoss
 
 LORA_SCALE = 2
 HEAD_RATE = 3e-4
@@ -26,6 +26,21 @@ SAMPLED_FOR_SCALING = 256
 HEAD_PENALTY = 0.05
 NGRAM_PENALTY = 5.0
 BUCKET_JITTER = 0.3
+SUSPICIONS = 2  # that a text is nonsense, and that its meaning is reversed
+TRICK_WEIGHT = 0.3
+TRICK_RATE = 1e-3
+TRICK_PENALTY = 10.0
+
+
+class Decoyed(NamedTuple):
+    """One epoch's synthetic rows for the head that notices tricks. They have no levels."""
+
+    inputs: Sequence[ModelInput]
+    # (the examples' inputs and then these, SUSPICIONS): 1 where it is so, 0 where it is not, and NaN where unknown
+    targets: Tensor
+
+
+Decoying = Callable[[], Decoyed]  # gives new ones at each call
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Examples:
     students: Sequence[int]  # whose each real response is; those come first in `inputs`, and synthetic ones follow
     # Points between two inputs' features, as (one, other, share of the other). They train the heads alone.
     blends: Sequence[tuple[int, int, float]] = field(default_factory=list)
+    decoys: Decoying | None = None
 
 
 class _Head(torch.nn.Module):
@@ -114,30 +130,37 @@ def _fit_adapter(
     )  # blends are made from these, so they follow the adapter
     head = _Head(latest, sum(scale.size for scale in examples.scales))
     loss = RubricLoss(examples.labels, examples.scales, settings.ordinal)
-    lengths = torch.tensor([float(x.length) for x in inputs])
+    tricks = _Head(latest, SUSPICIONS)
     per_epoch = math.ceil(count / settings.batch_size)
     steps, checkpoints = settings.epochs * per_epoch, []
 
     with peft_lora(backbone, settings.rank) as wrapped:
         lora = [parameter for parameter in wrapped.parameters() if parameter.requires_grad]
         groups = [{"params": lora, "lr": settings.learning_rate}, {"params": head.parameters(), "lr": HEAD_RATE}]
+        groups.append({"params": tricks.parameters(), "lr": TRICK_RATE})
         optimizer = torch.optim.AdamW([*groups, {"params": loss.parameters(), "lr": 0.01}], fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP))
         )
         for epoch in range(settings.epochs):
-            # Batches of roughly equal length waste little on padding.
-            batches = (lengths * (1 + BUCKET_JITTER * torch.rand(count))).argsort().split(settings.batch_size)
+            decoys = examples.decoys() if examples.decoys else None
+            pool = [*inputs, *decoys.inputs] if decoys else inputs
+            batches = _like_lengths(pool, math.ceil(settings.batch_size * len(pool) / count))
             blends = torch.randperm(len(examples.blends)).tensor_split(per_epoch)
-            for step, (number, blended) in enumerate(zip(torch.randperm(per_epoch), blends, strict=True)):
-                rows = batches[number]
+            for step, (number, blended) in enumerate(zip(torch.randperm(len(batches)), blends, strict=False)):
+                drawn = batches[number]
                 with torch.autocast(runtime.device, torch.bfloat16, enabled=runtime.precision == "bf16"):
-                    features = backbone.training_features([inputs[row] for row in rows], base).cpu()
+                    pooled = backbone.training_features([pool[row] for row in drawn], base).cpu()
+                rows, features = drawn[drawn < count], pooled[drawn < count]
                 if examples.blends:
                     latest[rows] = features.detach()
                     features = torch.cat([features, blend(latest, [examples.blends[b] for b in blended])])
+                total = loss(head(features), torch.cat([rows, count + blended]))
+                if decoys:
+                    suspicion = TrickLoss(decoys.targets[drawn])(tricks(pooled), torch.arange(len(drawn)))
+                    total = total * len(rows) / settings.batch_size + TRICK_WEIGHT * suspicion
                 optimizer.zero_grad()
-                loss(head(features), torch.cat([rows, count + blended])).backward()
+                total.backward()
                 torch.nn.utils.clip_grad_norm_(lora, 1)
                 optimizer.step()
                 schedule.step()
@@ -145,6 +168,12 @@ def _fit_adapter(
             if epoch >= max(settings.epochs - CHECKPOINTS, settings.epochs // 2):
                 checkpoints.append(replace(base, lora=export_lora(backbone), head=head.tensors()))
     return checkpoints
+
+
+def _like_lengths(inputs: Sequence[ModelInput], size: int) -> Sequence[Tensor]:
+    """Batches of rows of roughly equal length, which waste little on padding."""
+    lengths = torch.tensor([float(x.length) for x in inputs])
+    return (lengths * (1 + BUCKET_JITTER * torch.rand(len(inputs)))).argsort().split(size)
 
 
 def blend(features: Tensor, blends: Sequence[tuple[int, int, float]]) -> Tensor:
@@ -163,6 +192,13 @@ def _fit_head(backbone: Backbone, examples: Examples, settings: Hyperparameters,
     return replace(base, head=head.tensors())
 
 
+def fit_suspicions(features: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    """The head that notices tricks, fitted to the end on a finished adapter's features. See Decoyed for `targets`."""
+    head = _Head(features, SUSPICIONS)
+    _minimise(lambda: head(features), TrickLoss(targets), head.weight, head.bias, TRICK_PENALTY)
+    return head.tensors()
+
+
 def _fit_ngrams(examples: Examples, settings: Hyperparameters) -> tuple[Tensor, Tensor]:
     bags, levels = Bags([x.text for x in examples.inputs]), sum(s.size for s in examples.scales)
     weights, bias = torch.zeros(BUCKETS, levels, requires_grad=True), torch.zeros(levels, requires_grad=True)
@@ -173,7 +209,9 @@ def _fit_ngrams(examples: Examples, settings: Hyperparameters) -> tuple[Tensor, 
     return weights.detach(), bias.detach()
 
 
-def _minimise(logits: Callable[[], Tensor], loss: RubricLoss, weights: Tensor, bias: Tensor, penalty: float) -> None:
+def _minimise(
+    logits: Callable[[], Tensor], loss: torch.nn.Module, weights: Tensor, bias: Tensor, penalty: float
+) -> None:
     optimizer = torch.optim.LBFGS(
         [weights, bias, *loss.parameters()], max_iter=50, history_size=10, line_search_fn="strong_wolfe"
     )

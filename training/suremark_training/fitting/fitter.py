@@ -14,18 +14,22 @@ from suremark.models.backbone import plain_features
 from suremark.models.families import load_backbone
 from suremark.models.runtime import Runtime
 from suremark.progress import Progress, silent
-from suremark.scoring.confidence import softmax
-from suremark.screens.familiarity import Familiarity, measure
+from suremark.scoring.confidence import Aggregation
+from suremark.scoring.prediction import Predictor
+from suremark.screens.familiarity import Familiarity
 from suremark.store.manifest import Model
 from suremark_training.augmentation.augmenter import Augmented, Augmenter
 from suremark_training.augmentation.remedy import Synthetic
 from suremark_training.augmentation.review import read_synthetic
-from suremark_training.data.dataset import Dataset
+from suremark_training.data.dataset import Dataset, open_screen
 from suremark_training.data.splits import Part
 from suremark_training.fitting.adapters import Examples, fit
 from suremark_training.fitting.calibration import CUT_MARGIN, Calibration, choose
 from suremark_training.fitting.loss import Scale
+from suremark_training.fitting.trials import Trials
+from suremark_training.gaming.lessons import Lessons
 from suremark_training.validation.held_out import Predicted
+from suremark_training.validation.robustness import Tricks
 
 CALIBRATION_VIEWS = 8  # about as many as early stopping takes
 
@@ -47,6 +51,7 @@ class FittedItem:
     epoch: int
     augmented: Augmented
     predicted: list[Predicted]  # by each model that had rows held out from it
+    tricks: Tricks
 
 
 # Gives what `Fitter(item).fit` would for each set of rows.
@@ -81,34 +86,31 @@ class Fitter:
         logits = np.full((len(fits[0].checkpoints), len(data), len(views), sum(self._sizes)), np.nan)
         for k, (one, part) in enumerate(zip(fits, parts, strict=False)):
             for (checkpoint, adapter), view in product(enumerate(one.checkpoints), views):
-                logits[checkpoint, part.unseen, view] = self._logits(adapter, data.inputs[part.unseen], view)[0]
+                logits[checkpoint, part.unseen, view] = self._logits(adapter, data.inputs[part.unseen], view)
             self.progress("Calibrating", k + 1, len(parts))
 
         def calibrate_on(rows: np.ndarray) -> Calibration:
             with_cuts = self.item.response_kind.has_cuts
             return choose(logits[:, rows], data.first[rows], self._scales, self.item.eta, with_cuts)
 
-        predictions = []
+        trials, tried = Trials(self.item, self.backbone, open_screen(self.item, data.languages), data), []
         for k, (one, part) in enumerate(zip(fits, parts, strict=False)):
             calibration = calibrate_on(part.choose)
-            adapter, familiarity = self._calibrated(one, calibration, data[part.fit])
-            report = partial(self.progress, f"Judging {k + 1} of {len(parts)}")
-            probabilities, measures = self._predict(adapter, familiarity, data.inputs[part.unseen], report)
-            predictions.append((part, calibration.cuts, probabilities, measures))
+            predictor = self._predictor(one, calibration, data[part.fit])
+            tried.append(trials.run(part, predictor, partial(self.progress, f"Judging {k + 1} of {len(parts)}")))
 
         if len(parts) > 1:
             calibration = calibrate_on(np.concatenate([part.unseen for part in parts]))
-            adapter, familiarity = self._calibrated(fits[-1], calibration, sets[-1])
-        familiarity = familiarity.limited(np.concatenate([measures for *_, measures in predictions]))
+            predictor = self._predictor(fits[-1], calibration, sets[-1])
+        predictor, predicted, tricks = trials.conclude(predictor, tried)
+        adapter = calibration.applied_to(fits[-1].checkpoints[calibration.checkpoint])  # at its full precision
         return FittedItem(
-            model=self.model(calibration.cuts),
-            weights=adapter.tensors() | familiarity.tensors(),
+            model=self.model(calibration.cuts, data.languages),
+            weights=replace(predictor, adapter=adapter).tensors(),
             epoch=self.hyperparameters.epochs - (len(logits) - 1 - calibration.checkpoint),
             augmented=fits[-1].augmented,
-            predicted=[
-                Predicted(part.unseen, np.isin(part.unseen, part.judge), cuts, views, familiarity.is_familiar(measures))
-                for part, cuts, views, measures in predictions
-            ],
+            predicted=predicted,
+            tricks=tricks,
         )
 
     def fit(self, data: Dataset, stage: str = "Fitting") -> Fit:
@@ -119,7 +121,7 @@ class Fitter:
         examples, base = self._examples(data, augmented.rows), Adapter(skip_blank=self.item.skip_blank)
         return Fit(fit(self.backbone, examples, self.hyperparameters, base, self.item.seed, report), augmented)
 
-    def model(self, cuts: Sequence[Sequence[float]]) -> Model:
+    def model(self, cuts: Sequence[Sequence[float]], languages: list[str] | None = None) -> Model:
         """What a manifest says of a model of this item with these cuts."""
         item, pretrained = self.item, self.backbone.pretrained
         return Model(
@@ -132,6 +134,7 @@ class Fitter:
             eta=item.eta,
             early_stopping=item.early_stopping,
             skip_blank=item.skip_blank,
+            languages=languages,
         )
 
     def _augment(self, data: Dataset) -> Augmented:
@@ -148,34 +151,31 @@ class Fitter:
         for k, row in enumerate(written + mixed):
             labels[k, list(self.item.traits).index(row.trait), 0] = row.level
         row_of = {name: row for row, name in enumerate(data.ids)}
+        lessons = self._lessons(data, self.item.seed)
         return Examples(
             inputs=[*data.inputs, *self.augmenter.inputs([row.text for row in written])],
             labels=torch.tensor(np.concatenate([data.labels, labels])).float(),
             scales=self._scales,
             students=data.groups.tolist(),
             blends=[(row_of[row.parents[0]], row_of[row.parents[1]], row.mix or 0) for row in mixed],
+            decoys=lessons.each_epoch(len(written)) if lessons else None,
         )
 
-    def _calibrated(self, one: Fit, calibration: Calibration, fitted_on: Dataset) -> tuple[Adapter, Familiarity]:
-        adapter = calibration.applied_to(one.checkpoints[calibration.checkpoint])
-        features = plain_features(self.backbone, list(fitted_on.inputs), adapter.to(self.backbone.runtime))
-        return adapter, Familiarity.summarise(
-            self.backbone, list(fitted_on.inputs), features, fitted_on.groups.tolist()
+    def _lessons(self, data: Dataset, seed: int) -> Lessons | None:
+        return Lessons(self.item, data, self.backbone, seed) if self.item.response_kind.has_words else None
+
+    def _predictor(self, one: Fit, calibration: Calibration, fitted_on: Dataset) -> Predictor:
+        """Its screens have no limits yet."""
+        adapter = calibration.applied_to(one.checkpoints[calibration.checkpoint]).to(self.backbone.runtime)
+        inputs, lessons = list(fitted_on.inputs), self._lessons(fitted_on, self.item.seed + 1)
+        features = plain_features(self.backbone, inputs, adapter)
+        return Predictor(
+            adapter,
+            Aggregation.of(self.item, self.model(calibration.cuts), None),
+            Familiarity.summarise(self.backbone, inputs, features, fitted_on.groups.tolist()),
+            lessons.screen(adapter, features) if lessons else None,
         )
 
-    def _predict(
-        self, adapter: Adapter, familiarity: Familiarity, inputs: np.ndarray, report: Callable[[int, int], None]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities of every view of each input, and its measures of familiarity."""
-        views = []
-        for view in range(self._views):
-            logits, features = self._logits(adapter, inputs, view)
-            views.append(softmax(logits, self._sizes))
-            if view == 0:
-                measures = measure(self.backbone, [(familiarity, np.arange(len(inputs)))], list(inputs), features)
-            report(view + 1, self._views)
-        return np.stack(views, axis=1), measures
-
-    def _logits(self, adapter: Adapter, inputs: np.ndarray, view: int) -> tuple[np.ndarray, torch.Tensor]:
+    def _logits(self, adapter: Adapter, inputs: np.ndarray, view: int) -> np.ndarray:
         features = plain_features(self.backbone, list(inputs), adapter.to(self.backbone.runtime), view)
-        return adapter.logits(features, list(inputs)).numpy(), features
+        return adapter.logits(features, list(inputs)).numpy()

@@ -49,4 +49,16 @@ class RubricLoss(nn.Module):
             if scale.ordered and scale.size > 2:
                 loss = loss + self._ordinal * (log_p.exp() @ torch.arange(float(scale.size)) - levels) ** 2
             total = total + (loss * self._weights[rows, t]).sum()
-        return total / len(rows)
+        return total / max(1, len(rows))
+
+
+class TrickLoss(nn.Module):
+    """Binary cross-entropy, summed over a row's suspicions. A target that is NaN counts for nothing."""
+
+    def __init__(self, targets: Tensor) -> None:
+        super().__init__()
+        self._targets, self._known = targets.nan_to_num(), targets.isfinite().float()
+
+    def forward(self, logits: Tensor, rows: Tensor) -> Tensor:
+        losses = nn.functional.binary_cross_entropy_with_logits(logits, self._targets[rows], reduction="none")
+        return (losses * self._known[rows]).sum(1).mean()

@@ -60,6 +60,8 @@ def _names(sweep: Sweep, gates: list[Gate]) -> str:
 
 def _remedy(sweep: Sweep, gate: Gate, candidate: int, binding: list[Gate]) -> str:
     """Whether more labels or better raters would help this gate. A trait's gates share one verdict on its raters."""
+    if gate.key == "gamed":
+        return "More labelled responses would help the model to tell tricks from honest answers."
     if gate.trait is None:
         return "Too many responses are deferred for reasons other than confidence, which more labels would not change."
     tallies, result = sweep.tallies[gate.trait], gate.result(candidate)

@@ -3,7 +3,7 @@
 docs/validation.md says what each one is for, and where its limit comes from.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from suremark.items import Gates
+from suremark_training.gaming.tricks import REVERSED, TRICKS
 from suremark_training.validation import statistics as st
 from suremark_training.validation.bootstrap import number, quantile
+from suremark_training.validation.robustness import Tricks
 from suremark_training.validation.tallies import Tallies
 
 CONFIDENCE = 0.9  # one-sided. A threshold that only just met a limit would miss it in operation half the time
@@ -83,6 +85,17 @@ class Gate:
 
 def automation_gate(automation: np.ndarray, limits: Gates) -> Gate:
     return Gate("automation", "the share that the engine scores", limits.automation, automation, at_least=True)
+
+
+def trick_gates(tricks: Tricks, thresholds: Sequence[float | None], limits: Gates) -> list[Gate]:
+    gates = []
+    for trick, tried in tricks.items():
+        if trick != REVERSED:
+            shares = np.array([list(map(tried.share, thresholds))], float)
+            why = "" if tried.count else "the answers are too short to make it from"
+            name = f"the share of {TRICKS[trick]} that gain credit unseen"
+            gates.append(Gate("gamed", name, limits.gamed, shares, unassessed=why, optional=True))
+    return gates
 
 
 def trait_gates(name: str, tallies: Tallies, limits: Gates) -> list[Gate]:

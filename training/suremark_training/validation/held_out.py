@@ -7,7 +7,7 @@ import io
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -26,9 +26,10 @@ from suremark.store.manifest import HELD_OUT, Model
 from suremark_training.data.dataset import Dataset
 from suremark_training.data.splits import hashed_ids
 from suremark_training.validation.evidence import Evidence
+from suremark_training.validation.robustness import Tricks, Tried
 
 Cuts = Sequence[Sequence[float]]  # by trait
-FACTS = ("salt", "cuts", "phrases", "least_named")
+FACTS = ("salt", "cuts", "phrases", "least_named", "tricks")
 COLUMNS = ("ids", "groups", "judged", "models", "views", "reasons", "alerts", "familiar", "labels", "subgroups")
 SMALL_GROUP = "unnamed small group"
 
@@ -41,6 +42,7 @@ class Predicted(NamedTuple):
     cuts: Cuts
     views: np.ndarray
     familiar: np.ndarray
+    nonsense: np.ndarray
 
 
 class Replayed(NamedTuple):
@@ -69,15 +71,21 @@ class HeldOut:
     judged: np.ndarray  # false where the row's label helped to calibrate its own prediction
     models: np.ndarray  # which model predicted the row
     views: np.ndarray  # (responses, views, levels): probabilities
-    reasons: np.ndarray  # from the kind's screens
-    alerts: np.ndarray
+    reasons: np.ndarray  # from the screens that no policy changes
+    alerts: np.ndarray  # by phrases
     familiar: np.ndarray
     labels: np.ndarray  # (responses, traits, 2 raters)
     subgroups: np.ndarray  # (responses, subgroup columns)
 
+    tricks: Tricks = field(default_factory=dict)  # none where responses have no words
+
     @classmethod
-    def of(cls, item: Item, model: Model, data: Dataset, predicted: Sequence[Predicted], salt: str) -> "HeldOut":
+    def of(
+        cls, item: Item, model: Model, data: Dataset, predicted: Sequence[Predicted], tricks: Tricks, salt: str
+    ) -> "HeldOut":
         data = data[np.concatenate([part.rows for part in predicted])]
+        nonsense = np.concatenate([part.nonsense for part in predicted])
+        screens = (Screens(reason=own, nonsense=also) for own, also in zip(data.reasons, nonsense, strict=True))
         judged = np.concatenate([part.judged for part in predicted])
         return cls(
             rubric=Rubric.of(item),
@@ -91,11 +99,12 @@ class HeldOut:
             judged=judged,
             models=np.repeat(np.arange(len(predicted)), [len(part.rows) for part in predicted]),
             views=np.concatenate([part.views for part in predicted]),
-            reasons=np.array([reason.value for reason in data.reasons], dtype=object),
+            reasons=np.array([decide(found, 1, 0)[1].value for found in screens], dtype=object),
             alerts=data.alerts,
             familiar=np.concatenate([part.familiar for part in predicted]),
             labels=data.labels,
             subgroups=_without_small_names(data.subgroups, judged, item.gates.min_subgroup),
+            tricks=tricks,
         )
 
     @classmethod
@@ -114,6 +123,7 @@ class HeldOut:
             name: np.array(table[name].to_pylist(), object if name in texts else None) for name in COLUMNS
         }
         facts = json.loads(table.schema.metadata[b"suremark"])
+        facts["tricks"] = {name: Tried(*tried) for name, tried in facts["tricks"].items()}
         return cls(rubric, model, **{name: facts[name] for name in FACTS}, **arrays)
 
     def to_parquet(self) -> bytes:

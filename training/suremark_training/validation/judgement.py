@@ -26,8 +26,8 @@ def judge(sweep: Sweep, candidate: int, read_behind: float, chosen_here: bool = 
         optimism = {g.key: sweep.optimism(g) for g in gates if chosen_here and _measures_agreement(g)}
         trait["expected"] = _expected(trait, optimism)
 
-    automation, item_gate = sweep.automation[:, candidate], sweep.automation_gate.result(candidate)
-    unmet = [(item_gate, item_gate["says"])] if item_gate["says"] else []
+    automation, item_gates = sweep.automation[:, candidate], [g.result(candidate) for g in sweep.gates if not g.trait]
+    unmet = [(gate, gate["says"]) for gate in item_gates if gate["says"]]
     unmet += [(g, f"{name}: {g['says']}") for name, trait in traits.items() for g in trait["gates"] if g["says"]]
     blockers = [words for gate, words in unmet if gate["blocks"]]
     figures: Figures = {
@@ -44,11 +44,21 @@ def judge(sweep: Sweep, candidate: int, read_behind: float, chosen_here: bool = 
         "looser": sweep.limits.looser(sweep.rubric),
         "warnings": [warning for name, trait in traits.items() for warning in _warnings(name, trait)],
         "advice": advice(sweep, candidate),
-        "gates": [item_gate],
+        "gates": item_gates,
+        "robustness": _robustness(sweep, candidate),
         "trade_off": _trade_off(sweep, candidate),
         "traits": traits,
     }
     return figures | {"headline": headline.answer(figures, read_behind), "verdict": headline.verdict(figures)}
+
+
+def _robustness(sweep: Sweep, candidate: int) -> Figures:
+    """By trick, the share that would gain credit at this threshold, and with none."""
+    threshold = sweep.candidates[candidate].threshold
+    return {
+        trick: {"tried": tried.count, "gained": number(tried.share(threshold)), "at_most": number(tried.share(0))}
+        for trick, tried in sweep.tricks.items()
+    }
 
 
 def _measures_agreement(gate: Gate) -> bool:

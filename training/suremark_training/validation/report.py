@@ -7,12 +7,17 @@ from jinja2 import Environment, PackageLoader
 
 from suremark.items import Gates, Rubric
 from suremark.store import Manifest
+from suremark_training.gaming.tricks import TRICKS
 from suremark_training.validation import charts
 
 REASONS = {
     "low_confidence": "low confidence",
     "unfamiliar": "unlike the training responses",
     "nearly_blank": "faint or nearly blank",
+    "nonsense": "taken for nonsense",
+    "copied_prompt": "copied from the prompt",
+    "other_language": "in another language",
+    "refusal": "declined to answer",
     "too_long": "too long for the model",
     "alert": "safety alert",
 }
@@ -22,8 +27,8 @@ def number(value: float | None) -> str:
     return "\N{EN DASH}" if value is None else f"{round(value, 3) + 0:.3f}"
 
 
-def percent(value: float | None) -> str:
-    return "\N{EN DASH}" if value is None else f"{value:.0%}"
+def percent(value: float | None, digits: int = 0) -> str:
+    return "\N{EN DASH}" if value is None else f"{value:.{digits}%}"
 
 
 def render_report(
@@ -43,5 +48,6 @@ def render_report(
         gallery=gallery,
         charts=charts,
         reasons=REASONS,
+        tricks=TRICKS,
         date=manifest.created if manifest else datetime.now(UTC),
     )

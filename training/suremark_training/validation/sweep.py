@@ -8,14 +8,18 @@ import numpy as np
 from suremark.items import Gates, Rubric
 from suremark_training.validation.bootstrap import Bootstrap
 from suremark_training.validation.evidence import Candidate
-from suremark_training.validation.gates import Gate, automation_gate, trait_gates
+from suremark_training.validation.gates import Gate, automation_gate, trait_gates, trick_gates
+from suremark_training.validation.robustness import Tricks
 from suremark_training.validation.tallies import Tallies
 
 
 class Sweep:
     """The first `budgets` candidates are those of a grid of budgets, the least first."""
 
-    def __init__(self, rubric: Rubric, limits: Gates, candidates: Sequence[Candidate], budgets: int) -> None:
+    def __init__(
+        self, rubric: Rubric, limits: Gates, candidates: Sequence[Candidate], budgets: int, tricks: Tricks | None = None
+    ) -> None:
+        self.tricks = tricks or {}
         self.rubric, self.limits, self.candidates, self.budgets = rubric, limits, candidates, budgets
         evidence = [candidate.evidence for candidate in candidates]
         self.bootstrap = Bootstrap(evidence[0].students)
@@ -25,7 +29,7 @@ class Sweep:
             for position, (name, trait) in enumerate(rubric.traits.items())
         }
         self.automation_gate = automation_gate(self.automation, limits)
-        self.gates = [self.automation_gate]
+        self.gates = [self.automation_gate, *trick_gates(self.tricks, [c.threshold for c in candidates], limits)]
         self.gates += [gate for name, tallies in self.tallies.items() for gate in trait_gates(name, tallies, limits)]
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Synthetic texts that try to gain credit without earning it: some to train on, and others to test with."""

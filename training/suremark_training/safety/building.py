@@ -1,0 +1,72 @@
+"""Build the safety screen that Suremark ships: `python -m suremark_training.safety.building TABLE...`.
+
+It learns from the model-written examples alone. The tables hold real, ordinary answers in a `text` column, and set
+only each stage's limit.
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from suremark import files
+from suremark.inputs.markup import clean
+from suremark.inputs.tables import read_table
+from suremark.inputs.texts import sentences
+from suremark.models.adapter import Adapter
+from suremark.models.hyperparameters import Hyperparameters
+from suremark.models.runtime import Runtime
+from suremark.screens.safety import BUILT_IN, ENCODERS, SafetyScreen, Stage, shared_encoder
+from suremark_training.fitting.adapters import Examples, fit
+from suremark_training.fitting.loss import Scale
+from suremark_training.safety.sentences import listed, variations
+
+
+class Recipe(NamedTuple):
+    encoder: str
+    forms: int  # of each example
+    settings: Hyperparameters
+    share: float  # of ordinary answers, which the stage's limit lets through to the next stage or to a reader
+
+
+RECIPES = (
+    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=2e-3, ngram_share=0.3), 0.03),
+    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=7e-4, ngram_share=0.3), 0.001),
+)
+
+
+def fitted(recipe: Recipe, runtime: Runtime) -> Stage:
+    stage, rng = Stage(shared_encoder(recipe.encoder, runtime), Adapter()), Random(0)
+    examples = [(text, worrying) for worrying, name in enumerate(("ordinary", "worrying")) for text in listed(name)]
+    inputs = stage.passages([form for text, _ in examples for form in variations(text, recipe.forms, rng)])
+    labels = torch.tensor([[[worrying, np.nan]] for _, worrying in examples]).repeat_interleave(recipe.forms, 0)
+    rows = Examples(inputs, labels, [Scale(2, False)], [row // recipe.forms for row in range(len(inputs))])
+    adapter = fit(stage.encoder, rows, recipe.settings, Adapter(), seed=0)[-1]
+    return replace(stage, adapter=adapter.to(stage.encoder.runtime))
+
+
+def limited(stages: Sequence[Stage], shares: Sequence[float], answers: Sequence[str]) -> SafetyScreen:
+    doubtful, done = [(row, piece) for row, text in enumerate(answers) for piece in sentences(text)], []
+    for stage, share in zip(stages, shares, strict=True):
+        worry, greatest = stage.worry([piece for _, piece in doubtful]), np.full(len(answers), -np.inf)
+        np.maximum.at(greatest, [row for row, _ in doubtful], worry)
+        done.append(replace(stage, limit=float(np.quantile(greatest, 1 - share, method="higher"))))
+        doubtful = [pair for pair, own in zip(doubtful, worry, strict=True) if own > done[-1].limit]
+    return SafetyScreen(done)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="+")
+    rows = (row for table in parser.parse_args().tables for row in read_table(table, {"text": ["text"]}))
+    answers = [clean(row.cells["text"]).text for row in rows]
+    stages = [fitted(recipe, Runtime.detect("torch")) for recipe in RECIPES]
+    files.write(str(BUILT_IN), limited(stages, [recipe.share for recipe in RECIPES], answers).to_bytes())
+
+
+if __name__ == "__main__":
+    main()
