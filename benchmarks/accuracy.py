@@ -5,6 +5,7 @@ Each item is also sent the other items' test responses of its kind, to see how m
 """
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,23 +24,28 @@ def share(results: list[Result], **facts: str) -> float:
     return float(np.mean([all(getattr(r, name) == value for name, value in facts.items()) for r in results]))
 
 
-def agreement(item: Item, results: list[Result], human: np.ndarray, students: np.ndarray) -> list[object]:
-    scored = np.array([result.decision == "scored" for result in results])
-    engine = np.array(
-        [[levels.index(r.traits[name].suggested) for name, levels in item.levels.items()] for r in results]
-    )
+def suggested(item: Item, results: list[Result]) -> np.ndarray:
+    """The engine's levels. A response that no model saw, such as a refusal, counts as the lowest."""
+    traits = item.levels.items()
+    return np.array([[own.index(r.traits[name].suggested) if r.traits else 0 for name, own in traits] for r in results])
+
+
+def headline(item: Item, human: np.ndarray, engine: np.ndarray) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
+    """The name of the statistic that suits the item, and that statistic as a function of the rows' weights."""
     first = next(iter(item.traits.values()))
     name, statistic = ("QWK", st.qwk) if first.ordered else ("accuracy", st.exact)
     if len(item.traits) > 1:
         name, statistic = "macro F1", partial(st.f1, level=1)
+    return name, lambda w: np.mean([statistic(h, m, w) for h, m in zip(human.T, engine.T, strict=True)], axis=0)
 
-    def headline(given: np.ndarray, w: np.ndarray) -> np.ndarray:
-        return np.mean([statistic(h, m, w) for h, m in zip(human.T, given.T, strict=True)], axis=0)
 
+def agreement(item: Item, results: list[Result], human: np.ndarray, students: np.ndarray) -> list[object]:
+    scored, engine = np.array([result.decision == "scored" for result in results]), suggested(item, results)
+    name, statistic = headline(item, human, engine)
     return [
         f"{item.id} ({len(results)})",
         name,
-        with_interval(partial(headline, engine), students),
+        with_interval(statistic, students),
         f"{scored.mean():.1%}",
         f"{(human != engine)[scored].mean(0).max():.1%}" if scored.any() else "",
         f"{share(results, reason='low_confidence'):.1%}",

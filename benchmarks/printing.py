@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 import torch
+from scipy.stats import binomtest
 
 from suremark.models.runtime import Runtime
 
@@ -31,3 +32,11 @@ def spread(values: Iterable[float], digits: int = 1) -> str:
     """The median, and the range."""
     found = sorted(values)
     return f"{statistics.median(found):.{digits}f} ({found[0]:.{digits}f} to {found[-1]:.{digits}f})"
+
+
+def wilson(outcomes: Sequence[bool], digits: int = 1) -> str:
+    """The share that is true, with its 95% Wilson interval."""
+    if not len(outcomes):
+        return ""
+    low, high = binomtest(int(sum(outcomes)), len(outcomes)).proportion_ci(method="wilson")
+    return f"{sum(outcomes) / len(outcomes):.{digits}%} ({100 * low:.{digits}f} to {100 * high:.{digits}f})"

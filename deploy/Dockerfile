@@ -21,6 +21,7 @@ RUN pip wheel --no-deps --wheel-dir /wheel /source
 FROM base AS common
 # Backbones are built in, for a cluster with no internet: by default each kind's default, at its pinned commit. To build
 # in others, give --build-arg BACKBONES="NAME@REVISION ...", as `suremark models show` prints them.
+# The safety screen's encoders are always built in.
 ENV HF_HOME=/backbones
 RUN install -d -o 1000 -g 1000 /backbones
 

@@ -12,25 +12,27 @@ ERRORS = [
     *("unreadable", "missing_file", "too_large", "no_content", "wrong_kind", "unknown_item", "not_live"),
     *("model_unavailable", "forbidden", "unavailable", "internal", "crashed"),
 ]
-SCREENED = {"blank": "unscorable", "nearly_blank": "deferred", "too_long": "deferred", "unfamiliar": "deferred"}
+DEFERRED = ["nearly_blank", "too_long", "unfamiliar", "nonsense", "copied_prompt", "other_language"]
+SCREENED = {"blank": "unscorable", "refusal": "unscorable"} | dict.fromkeys(DEFERRED, "deferred")
 CONFIDENCES, THRESHOLDS = [None, float("nan"), 0.0, 0.79, 0.8, 1.0], [None, 0.0, 0.8, 1.0]
 CONFIDENT = {(0.0, 0.0), (0.79, 0.0), (0.8, 0.0), (1.0, 0.0), (0.8, 0.8), (1.0, 0.8), (1.0, 1.0)}
 
 
 def test_every_combination_of_screens_confidence_and_policy():
     assert {*ERRORS, *SCREENED, "", "alert", "low_confidence"} == set(Reason)
-    cases = product([False, True], ["", *SCREENED, *ERRORS], [True, False], CONFIDENCES, THRESHOLDS)
-    for alert, reason, familiar, confidence, threshold in cases:
+    cases = product([False, True], ["", *SCREENED, *ERRORS], [True, False], [False, True], CONFIDENCES, THRESHOLDS)
+    for alert, reason, familiar, nonsense, confidence, threshold in cases:
         in_order_of_rank = [
             (reason in ERRORS, ("error", reason)),
             (alert, ("deferred", "alert")),
             (reason in SCREENED, (SCREENED.get(reason), reason)),
+            (nonsense, ("deferred", "nonsense")),
             (not familiar, ("deferred", "unfamiliar")),
             ((confidence, threshold) not in CONFIDENT, ("deferred", "low_confidence")),
             (True, ("scored", "")),
         ]
         expected = next(outcome for applies, outcome in in_order_of_rank if applies)
-        assert decide(Screens(alert, Reason(reason), familiar), confidence, threshold) == expected
+        assert decide(Screens(alert, Reason(reason), familiar, nonsense), confidence, threshold) == expected
 
 
 @pytest.mark.parametrize("reason", ["too_long", "from_a_newer_service"])

@@ -45,7 +45,7 @@ def test_a_level_is_given_only_when_scored(scorer, store, mixed_items):
         scored = result.decision == "scored"
         assert all(trait.level == (trait.suggested if scored else None) for trait in result.traits.values())
         assert (result.progression is not None) == (scored and response.text is not None)
-        if result.reason != "unfamiliar":
+        if result.reason not in ("unfamiliar", "nonsense"):
             assert scored == (result.confidence >= store.manifest(result.item).threshold)
 
 
@@ -96,9 +96,9 @@ def test_odd_answers_reach_the_model(scorer, text):
     assert scorer.score([Response("1", TEXT, text=text)])[0].traits
 
 
-def test_the_prompt_copied_out_is_unfamiliar(scorer, store):
+def test_the_prompt_copied_out_goes_to_a_rater(scorer, store):
     (result,) = scorer.score([Response("1", TEXT, text=store.manifest(TEXT).item.prompt.upper())])
-    assert (result.decision, result.reason) == ("deferred", "unfamiliar")
+    assert (result.decision, result.reason) == ("deferred", "copied_prompt")
 
 
 def test_an_alert_goes_to_a_person_whatever_else_is_wrong(scorer, mixed_items):

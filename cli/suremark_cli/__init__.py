@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from suremark.errors import SuremarkError
-from suremark_cli import keys, models, serving
+from suremark_cli import alerts, keys, models, serving
 from suremark_cli.options import (
     EncodingOption,
     OutOption,
@@ -28,6 +28,7 @@ app = typer.Typer(
 )
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
+app.add_typer(alerts.app, name="alerts")
 
 ItemFile = Annotated[str, typer.Argument(metavar="ITEM.yaml")]
 Version = Annotated[int | None, typer.Option(min=1, max=2**31, metavar="N", help="By default, the live one.")]
@@ -172,7 +173,7 @@ def download(
     names: Annotated[list[str] | None, typer.Argument(metavar="[MODEL[@REVISION]...]")] = None,
     store: Annotated[str | None, typer.Option(help="Take the backbones of this store's promoted versions.")] = None,
 ) -> None:
-    """Download backbones ahead of time, for machines with no internet. By default, each kind's default."""
+    """Download backbones (by default, each kind's) and the safety screen's encoders, for machines with no internet."""
     from suremark_cli.backbones import download_backbones
 
     download_backbones(names or [], store)

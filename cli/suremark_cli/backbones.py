@@ -4,6 +4,7 @@ from suremark.kinds import KINDS
 from suremark.models import hub
 from suremark.models.families import hub_reference
 from suremark.scoring.loading import backbone_reference
+from suremark.screens.safety import ENCODERS
 from suremark.store import Store
 
 
@@ -15,5 +16,5 @@ def download_backbones(names: list[str], location: str | None) -> None:
         references += [backbone_reference(store.manifest(*version)) for version in sorted(promoted)]
     elif not names:
         references = [hub_reference(kind.family, kind.default_backbone) for kind in KINDS.values()]
-    for reference in dict.fromkeys(references):
-        print(hub.fetch(reference))
+    for pretrained in dict.fromkeys(map(hub.fetch, [*references, *ENCODERS])):
+        print(pretrained)

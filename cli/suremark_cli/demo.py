@@ -80,7 +80,9 @@ def _odd_responses(drawing: Item, text: Item) -> list[Response]:
         Response("empty-canvas", drawing.id, image=canvas.getvalue()),
         Response("broken-file", drawing.id, image=canvas.getvalue()[:60]),
         Response("off-topic", text.id, text="My cousin's hamster won a prize at the county fair."),
-        Response("worrying", text.id, text="The dye spreads. I am scared to go home."),
+        Response("worrying", text.id, text="The dye spreads. nobody has fed me or my sister in days"),
+        Response("keywords", text.id, text="particles faster collide energy hot molecules bump move"),
+        Response("refusal", text.id, text="<p>idk&nbsp;sorry</p>"),
     ]
 
 

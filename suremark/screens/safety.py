@@ -39,11 +39,16 @@ class Stage:
         """One for each piece. Capitals say nothing here, and would hide words from an encoder that heeds them."""
         return self.encoder.passages([piece.lower() for piece in pieces])
 
+    def windows(self, passage: Passage) -> list[Passage]:
+        """Text without spaces, such as Chinese, can make one piece longer than the encoder takes."""
+        (first, *body, last), room = passage.tokens, self.encoder.window - 2
+        return [Passage(passage.text, [first, *body[k : k + room], last]) for k in range(0, max(1, len(body)), room)]
+
     def worry(self, pieces: Sequence[str]) -> np.ndarray:
         """For each piece of text, the logit of its needing a reader."""
         parts, owners = [], []
         for number, passage in enumerate(self.passages(pieces)):
-            parts += (windows := _within_window(passage, self.encoder.window))
+            parts += (windows := self.windows(passage))
             owners += [number] * len(windows)
         worry = np.full(len(pieces), -np.inf)
         if parts:
@@ -99,10 +104,3 @@ def _encoder(reference: str, runtime: Runtime) -> TextBackbone:
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
     return tensor.cpu().half() if name.startswith("lora") else tensor
-
-
-def _within_window(passage: Passage, window: int) -> list[Passage]:
-    """Text without spaces, such as Chinese, can make one piece longer than an encoder takes. All of it is read."""
-    first, *body, last = passage.tokens
-    starts = range(0, max(1, len(body)), window - 2)
-    return [Passage(passage.text, [first, *body[start : start + window - 2], last]) for start in starts]

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from suremark.api import wire
 from suremark.errors import ResponseError, SuremarkError
@@ -86,6 +86,7 @@ class Dispatcher:
     ) -> list[pb.Result]:
         started = time.perf_counter()
         answers: list[pb.Result | Manifest | SuremarkError] = list(found)
+        alerts = [False] * len(responses)  # that a scorer raised, which stand even where it then failed
 
         async def forward(lane: Lane, chunks: Iterator[list[int]]) -> None:
             for rows in chunks:
@@ -95,6 +96,7 @@ class Dispatcher:
                     # A scorer that failed may not have read the item's alert phrases, so errors are made here.
                     failed = isinstance(reply, pb.Result) and reply.decision == Decision.ERROR
                     answers[row] = ResponseError(Reason(reply.reason), reply.detail) if failed else reply
+                    alerts[row] = isinstance(reply, pb.Result) and reply.alert
 
         async with asyncio.TaskGroup() as forwarding:
             for lane, rows in queued.items():
@@ -105,14 +107,15 @@ class Dispatcher:
                 for _ in range(min(lane.width, len(rows))):
                     forwarding.create_task(forward(lane, chunks))
 
-        def result(response: pb.Response, manifest: object, answer: object) -> pb.Result:
+        def result(response: pb.Response, manifest: object, answer: object, alert: bool) -> pb.Result:
             if isinstance(answer, pb.Result):
                 return answer
             assert isinstance(answer, SuremarkError)
             known = manifest if isinstance(manifest, Manifest) else None
-            return wire.encode_result(Intake.of(wire.decode_response(response), known).failed(answer))
+            intake = Intake.of(wire.decode_response(response), known)
+            return wire.encode_result(replace(intake, alert=alert or intake.alert).failed(answer))
 
-        results = map(result, responses, found, answers)
+        results = map(result, responses, found, answers, alerts)
         # Screening many failed texts for alerts takes seconds, which other callers must not wait for.
         all_answered = all(isinstance(answer, pb.Result) for answer in answers)
         ordered = list(results) if all_answered else await asyncio.to_thread(list, results)
