@@ -61,7 +61,7 @@ def test_a_format_1_store_is_listed_shown_and_added_to_without_being_changed(tex
 
 def test_a_version_that_uses_no_new_key_stays_open_to_older_readers(store):
     """A key that is added to the manifest must not be written for an item that does not use it."""
-    fields = json.loads(Path(store.location, TEXT, "versions/1.json").read_text())
+    fields = json.loads(Path(store.location, DRAWING, "versions/1.json").read_text())
     assert {name: set(fields[name]) for name in ("item", "model", "policy")} == {
         "item": {"id", "kind", "traits", "prompt", "columns", "subgroups"},
         "model": {"backbone", "fingerprint", "cuts", "cut_margin", "views", "eta", "early_stopping", "skip_blank"},

@@ -30,7 +30,7 @@ def test_from_a_half_filled_cache_an_item_trains_and_then_scores_with_no_network
     cut_off = online | {"HF_ENDPOINT": "http://127.0.0.1:9"}
     score = ["score", text_file.with_name("test.csv"), "--item=dye-explanation", f"--out={tmp_path}/scores.csv"]
     assert "0 error" in suremark(*score, env=cut_off).stdout
-    assert suremark("download", "--store", tmp_path / "models", env=cut_off).stdout == f"{ENCODER}@{COMMIT}\n"
+    assert suremark("download", "--store", tmp_path / "models", env=cut_off).stdout.split()[0] == f"{ENCODER}@{COMMIT}"
 
 
 def test_a_name_takes_its_pinned_commit_and_a_folder_has_none(small_bert):

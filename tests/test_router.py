@@ -48,7 +48,16 @@ class StandIn(ScoringServicer):
         self.crashes += "poison" in texts
         if self.crashes != crashes or dict(context.invocation_metadata())["application"] in self.down:
             context.abort(Code.INTERNAL, "Traceback: private")
-        results = (pb.Result(id=r.id, item=r.item, version=r.version, decision="scored") for r in request.responses)
+        worrying = {"decision": "error", "reason": "too_large", "alert": True}
+        results = (
+            pb.Result(
+                id=r.id,
+                item=r.item,
+                version=r.version,
+                **(worrying if r.text == "worrying" else {"decision": "scored"}),
+            )
+            for r in request.responses
+        )
         return pb.ScoreBatchResponse(results=results)
 
 
@@ -129,6 +138,11 @@ def test_keys_are_stored_hashed_limit_items_and_change_without_a_restart(start, 
     (tmp_path / "keys.yaml").write_text("{")
     time.sleep(1.5)
     assert (code(old), code(new)) == (Code.UNAUTHENTICATED, Code.OK)
+
+
+def test_an_alert_that_a_scorer_raised_stands_on_an_error(start):
+    (result,) = start()[1].ScoreBatch(batch(1, "worrying")).results
+    assert (result.reason, result.alert) == ("too_large", True)
 
 
 def test_mutual_tls_and_a_renewed_certificate(start, tmp_path):

@@ -34,8 +34,8 @@ class Recipe(NamedTuple):
 
 
 RECIPES = (
-    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=2e-3, ngram_share=0.3), 0.03),
-    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=7e-4, ngram_share=0.3), 0.001),
+    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=1e-3, ngram_share=0.3, batch_size=32), 0.03),
+    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=5e-4, ngram_share=0.3, batch_size=32), 0.001),
 )
 
 
