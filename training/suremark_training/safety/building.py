@@ -16,11 +16,10 @@ import torch
 from suremark import files
 from suremark.inputs.markup import clean
 from suremark.inputs.tables import read_table
-from suremark.inputs.texts import sentences
 from suremark.models.adapter import Adapter
 from suremark.models.hyperparameters import Hyperparameters
 from suremark.models.runtime import Runtime
-from suremark.screens.safety import BUILT_IN, ENCODERS, SafetyScreen, Stage, shared_encoder
+from suremark.screens.safety import BUILT_IN, ENCODERS, Pieces, SafetyScreen, Stage, shared_encoder
 from suremark_training.fitting.adapters import Examples, fit
 from suremark_training.fitting.loss import Scale
 from suremark_training.safety.sentences import listed, variations
@@ -30,12 +29,14 @@ class Recipe(NamedTuple):
     encoder: str
     forms: int  # of each example
     settings: Hyperparameters
-    share: float  # of ordinary answers, which the stage's limit lets through to the next stage or to a reader
 
 
+# The shares of ordinary answers that the limits let through to the large encoder, and to a reader.
+DOUBTED_SHARE, ALERTED_SHARE = 0.04, 0.0012
+# At twice these learning rates, training can collapse.
 RECIPES = (
-    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=1e-3, ngram_share=0.3, batch_size=32), 0.03),
-    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=5e-4, ngram_share=0.3, batch_size=32), 0.001),
+    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=1e-3, ngram_share=0.3, batch_size=32)),
+    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=5e-4, ngram_share=0.3, batch_size=32)),
 )
 
 
@@ -49,14 +50,12 @@ def fitted(recipe: Recipe, runtime: Runtime) -> Stage:
     return replace(stage, adapter=adapter.to(stage.encoder.runtime))
 
 
-def limited(stages: Sequence[Stage], shares: Sequence[float], answers: Sequence[str]) -> SafetyScreen:
-    doubtful, done = [(row, piece) for row, text in enumerate(answers) for piece in sentences(text)], []
-    for stage, share in zip(stages, shares, strict=True):
-        worry, greatest = stage.worry([piece for _, piece in doubtful]), np.full(len(answers), -np.inf)
-        np.maximum.at(greatest, [row for row, _ in doubtful], worry)
-        done.append(replace(stage, limit=float(np.quantile(greatest, 1 - share, method="higher"))))
-        doubtful = [pair for pair, own in zip(doubtful, worry, strict=True) if own > done[-1].limit]
-    return SafetyScreen(done)
+def limited(small: Stage, large: Stage, answers: Sequence[str]) -> SafetyScreen:
+    def with_limit(stage: Stage, pieces: Pieces, share: float) -> Stage:
+        return replace(stage, limit=float(np.quantile(pieces.worry(stage), 1 - share, method="higher")))
+
+    small = with_limit(small, Pieces.sentences_of(answers), DOUBTED_SHARE)
+    return SafetyScreen(small, with_limit(large, SafetyScreen(small, large).doubtful(answers), ALERTED_SHARE))
 
 
 def main() -> None:
@@ -64,8 +63,8 @@ def main() -> None:
     parser.add_argument("tables", nargs="+")
     rows = (row for table in parser.parse_args().tables for row in read_table(table, {"text": ["text"]}))
     answers = [clean(row.cells["text"]).text for row in rows]
-    stages = [fitted(recipe, Runtime.detect("torch")) for recipe in RECIPES]
-    files.write(str(BUILT_IN), limited(stages, [recipe.share for recipe in RECIPES], answers).to_bytes())
+    small, large = (fitted(recipe, Runtime.detect("torch")) for recipe in RECIPES)
+    files.write(str(BUILT_IN), limited(small, large, answers).to_bytes())
 
 
 if __name__ == "__main__":

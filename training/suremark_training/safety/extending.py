@@ -6,6 +6,7 @@ result holds no text, and no weight for any word of theirs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from random import Random
 
 import numpy as np
@@ -15,10 +16,9 @@ from torch import Tensor
 from suremark.errors import SuremarkError
 from suremark.inputs.markup import clean
 from suremark.inputs.tables import read_table, refuse
-from suremark.inputs.texts import sentences
 from suremark.models.backbone import plain_features
 from suremark.models.runtime import Runtime
-from suremark.screens.safety import BUILT_IN, SafetyScreen, Stage
+from suremark.screens.safety import BUILT_IN, Pieces, SafetyScreen, Stage
 from suremark.store import Store
 from suremark.store.safety import choose_screen
 from suremark_training.safety.sentences import listed
@@ -44,12 +44,10 @@ def extend(store: Store, table: str, encoding: str = "utf-8") -> Extended:
     store.check_writable()
     built_in, rng = SafetyScreen.from_bytes(BUILT_IN.read_bytes(), Runtime.detect("torch")), Random(0)
     samples = [rng.sample(listed(sort), 2 * KEPT) for sort in ("ordinary", "worrying")]
-    kept, stages = [text for sample in samples for text in sample[:KEPT]], []
-    for stage in built_in.stages:
-        # An earlier stage only passes texts on, so an ordinary one may worry it.
-        rows = np.flatnonzero(wanted | (stage is built_in.stages[-1]))
-        stages.append(_taught(stage, kept, [texts[row] for row in rows], wanted[rows]) if len(rows) else stage)
-    screen = SafetyScreen(stages)
+    kept = [text for sample in samples for text in sample[:KEPT]]
+    # The small encoder only passes texts on, so an ordinary one may worry it.
+    small = _taught(built_in.small, kept, Pieces.sentences_of([*compress(texts, wanted)]), wanted[wanted])
+    screen = SafetyScreen(small, _taught(built_in.large, kept, replace(built_in, small=small).doubtful(texts), wanted))
 
     for sample, right, harm in zip(samples, (False, True), ("raise alerts on ordinary", "miss worrying"), strict=True):
         before, after = (np.equal(one.alerts(sample[KEPT:]), right).mean() for one in (built_in, screen))
@@ -78,19 +76,20 @@ def _read(table: str, encoding: str) -> tuple[np.ndarray, list[str], np.ndarray]
     return np.array(numbers), list(texts), np.array(wanted)
 
 
-def _taught(stage: Stage, kept: Sequence[str], texts: Sequence[str], wanted: np.ndarray) -> Stage:
-    pieces = [(row, piece) for row, text in enumerate(texts) for piece in sentences(text)]
-    owners, anchors = torch.tensor([row for row, _ in pieces]), _features(stage, kept)
+def _taught(stage: Stage, kept: Sequence[str], examples: Pieces, wanted: np.ndarray) -> Stage:
+    if not examples.pieces:
+        return stage
+    owners, anchors = torch.tensor(examples.owners), _features(stage, kept)
     mean, scale = anchors.mean(0), anchors.std(0) + 1e-3
-    features = (_features(stage, [piece for _, piece in pieces]) - mean) / scale
-    past_limit = torch.tensor(stage.worry([piece for _, piece in pieces]) - stage.limit).float()
+    features = (_features(stage, examples.pieces) - mean) / scale
+    past_limit = torch.tensor(stage.worry(examples.pieces) + examples.head_start - stage.limit).float()
     anchors, signs = (anchors - mean) / scale, torch.tensor(wanted) * 2.0 - 1
     change = torch.zeros(len(mean), requires_grad=True)
     optimizer = torch.optim.LBFGS([change], max_iter=300, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        worst = torch.zeros(len(texts)).scatter_reduce(
+        worst = torch.zeros(examples.texts).scatter_reduce(
             0, owners, past_limit + features @ change, "amax", include_self=False
         )
         shortfall = (MARGIN - signs * worst).relu().square().sum()

@@ -25,7 +25,7 @@ def variations(sentence: str, count: int, rng: Random) -> list[str]:
 
 
 def _varied(sentence: str, rng: Random) -> str:
-    if rng.random() < 0.7:
+    if rng.random() < 0.8:
         sentence = _among(sentence, listed("ordinary-science") if rng.random() < 0.7 else listed("ordinary"), rng)
     if rng.random() < 0.4:
         sentence = slips.unpunctuated(sentence)
@@ -34,7 +34,8 @@ def _varied(sentence: str, rng: Random) -> str:
 
 def _among(sentence: str, others: Sequence[str], rng: Random) -> str:
     room = max(0, LONGEST_SENTENCE - len(sentence.split()))
-    before, after = (rng.choice(others).rstrip(".").split() if wanted else [] for wanted in rng.choice(_SIDES))
+    sides = (rng.choices(others, k=wanted * rng.choice([1, 1, 2])) for wanted in rng.choice(_SIDES))
+    before, after = ([word for other in side for word in other.rstrip(".").split()] for side in sides)
     before = before[len(before) - min(len(before), room // 2 if after else room) :]
     parts = [" ".join(before), sentence.rstrip(".") if after else sentence, " ".join(after[: room - len(before)])]
     return rng.choice(JOINS).join(filter(None, parts))
