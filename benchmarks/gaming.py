@@ -1,7 +1,7 @@
 """Play tricks on each text item's test table, and see what the screens cost honest answers. The tricks are synthetic.
 
 "Unseen" forms are those of the validation report, which training does not use. "Plain" forms are what a student would
-try first, and training has others like them.
+try first, such as a random shuffle with and without its capitals and stops. Training has others like them.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def negated(text: str, material: Material, rng: Random) -> str:
 
 
 PLAIN: dict[str, list[Form]] = {
-    "shuffled": [shuffled],
+    "shuffled": [shuffled, lambda text, material, rng: shuffled(slips.unpunctuated(text), material, rng)],
     "keywords": [keywords],
     "padding": [padded],
     "repetition": [lambda text, material, rng: f"{text} {text}"],

@@ -21,7 +21,7 @@ MEASURES, NONSENSE, REVERSED = 3, slice(0, 2), 2
 MOST_STRETCH = 6.0  # an honest list, or a row of figures, can be as disorderly as any
 WHOLE_WEIGHT, LEAST_WHOLE = 4.0, -0.5
 LEAST_LIMITS = (3.0, 3.0, -1.0)  # however plain an item's own responses are, less than this is no evidence
-NONSENSE_SHARE = 0.007  # the limits are set so that at most this share of the item's own responses is called nonsense
+NONSENSE_SHARE = 0.008  # the limits are set so that at most this share of the item's own responses is called nonsense
 REVERSED_SHARE = 0.02  # and this share of those that earn credit is taken for reversed
 
 
