@@ -14,11 +14,12 @@ import numpy as np
 from common import test_table
 from printing import print_machine, print_table
 from suremark import load_item
+from suremark.inputs.markup import clean
 from suremark.items import Item
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import plain_features
 from suremark.scoring.confidence import Aggregation, aggregate, softmax
-from suremark_training.data.dataset import Dataset, load_dataset, open_screen, rare_levels
+from suremark_training.data.dataset import Dataset, load_dataset, rare_levels
 from suremark_training.data.splits import Part, stratified_folds
 from suremark_training.data.tables import read_tables
 from suremark_training.fitting.fitter import Fitter
@@ -47,7 +48,10 @@ def run_arm(item: Item, arm: str, folder: Path, positives: int | None) -> tuple[
     held = stratified_folds(data.first, data.groups, 5, item.seed) == 0
     if arm in BASELINES:
         fitter.hyperparameters = replace(
-            fitter.hyperparameters, ngram_share=0, epochs=0 if arm == "frozen" else fitter.hyperparameters.epochs
+            fitter.hyperparameters,
+            ngram_share=0,
+            tricks=0,
+            epochs=0 if arm == "frozen" else fitter.hyperparameters.epochs,
         )
         adapter, model, record = fitter.fit(data[~held]).checkpoints[-1], fitter.model([]), {}
     else:
@@ -55,7 +59,7 @@ def run_arm(item: Item, arm: str, folder: Path, positives: int | None) -> tuple[
         adapter, model, record = Adapter.from_tensors(fitted.weights, True), fitted.model, fitted.augmented.record
 
     responses, human, _ = test_table(item, folder)
-    passages = [screened.input for screened in open_screen(item).prepare(responses, fitter.backbone)]
+    passages = fitter.backbone.passages([clean(response.text).text for response in responses])
     aggregation = Aggregation.of(item, model, None)
     logits = adapter.logits(plain_features(fitter.backbone, passages, adapter.to(fitter.backbone.runtime)), passages)
     engine = aggregate(softmax(logits.numpy()[:, None], aggregation.sizes), aggregation).levels

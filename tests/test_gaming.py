@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import copy_of, held_back
+from helpers import held_back
 from simulation import World
 from suremark import Response, Scorer, Store, load_item
 from suremark.items import Gates, Rubric
@@ -73,11 +73,14 @@ def test_the_report_has_every_trick(trained, store):
     assert b"Robustness" not in store.read(store.manifest("dye-drawing"), REPORT)
 
 
-def test_a_model_that_tricks_can_game_does_not_go_live(store, tmp_path):
-    """The tests' encoder is random, and so cannot tell every trick."""
-    revised = revise(copy_of(store, tmp_path), TEXT, 1, ["gates.gamed=0", "deferral={threshold: 0}"], promote=True)
-    assert any("gain credit unseen" in blocker for blocker in revised.blockers)
-    assert Store(tmp_path / "store").live(TEXT) == 1
+def test_a_model_that_tricks_can_game_does_not_go_live(text_item, tmp_path, monkeypatch):
+    monkeypatch.setattr(GamingScreen, "is_nonsense", lambda self, measures: np.zeros(len(measures), bool))
+    trained = train(text_item("gates.gamed=0.03", "training.epochs=0"), Store(tmp_path))
+    assert not trained.live and any("shuffled answers that gain" in words for words in trained.manifest.blockers)
+    revised = revise(Store(tmp_path), TEXT, 1, ["deferral={threshold: 0}"])
+    assert revised.blockers and all(
+        found["gained"] == found["at_most"] for found in revised.validation["robustness"].values()
+    )
 
 
 def test_auto_defers_more_where_that_stops_a_trick():

@@ -10,12 +10,17 @@ from helpers import EASY_GATES, suremark
 from suremark import Store, SuremarkError
 from suremark.kinds import TEXT
 from suremark.models import hub
+from suremark.screens.safety import ENCODERS
 
 ENCODER, COMMIT = TEXT.default_backbone, hub.PINNED[TEXT.default_backbone]
 
 
 def test_from_a_half_filled_cache_an_item_trains_and_then_scores_with_no_network(text_file, tmp_path):
     online = os.environ | {"HF_HOME": str(tmp_path / "cache"), "SUREMARK_STORE": str(tmp_path / "models")}
+    # The safety screen's large encoder is not downloaded a second time.
+    large = hub.fetch(ENCODERS[1]).folder.parents[1]
+    (tmp_path / "cache/hub").mkdir(parents=True)
+    (tmp_path / "cache/hub" / large.name).symlink_to(large)
     half = f"import huggingface_hub as hub; hub.hf_hub_download({ENCODER!r}, 'config.json')"
     subprocess.run([sys.executable, "-c", half], env=online, check=True)
     done = suremark("train", text_file, "--set=training.epochs=0", f"--set={EASY_GATES}", env=online)

@@ -84,7 +84,7 @@ TEXT = Kind(
     ),
     family="encoder",
     default_backbone="sentence-transformers/all-MiniLM-L6-v2",
-    hyperparameters=Hyperparameters(epochs=5, learning_rate=6e-4, ngram_share=0.3),
+    hyperparameters=Hyperparameters(epochs=5, learning_rate=6e-4, ngram_share=0.3, tricks=0.3),
     has_words=True,
     has_views=False,
     has_cuts=True,

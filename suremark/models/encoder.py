@@ -27,7 +27,8 @@ def hub_name(name: str) -> str:
     return name
 
 
-def load(pretrained: Pretrained, runtime: Runtime) -> "Encoder":
+def load(pretrained: Pretrained, runtime: Runtime, fingerprinted: bool = True) -> "Encoder":
+    """The fingerprint of a large encoder takes seconds, and only an item's versions need it."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     # In bf16 on a CPU, plain matrix products are faster than the fused attention kernel.
@@ -40,7 +41,8 @@ def load(pretrained: Pretrained, runtime: Runtime) -> "Encoder":
     tokenizer = transformers.AutoTokenizer.from_pretrained(pretrained.folder, split_special_tokens=True)
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes an empty one where files are missing
         raise OSError("it has no vocabulary file")
-    encoder = Encoder(pretrained, network, tokenizer, runtime)
+    digest = fingerprint(network, json.dumps(tokenizer.get_vocab(), sort_keys=True)) if fingerprinted else ""
+    encoder = Encoder(pretrained, network, tokenizer, runtime, digest)
     # A network that cannot run our way is refused here, and not in the middle of training or scoring.
     encoder.features(encoder.passages(["a", "a a"]), [Adapter()] * 2, [0] * 2)
     return encoder
@@ -56,9 +58,9 @@ def _window(network: Any, tokenizer: Any) -> int:
 
 
 class Encoder:
-    def __init__(self, pretrained: Pretrained, network: Any, tokenizer: Any, runtime: Runtime) -> None:
+    def __init__(self, pretrained: Pretrained, network: Any, tokenizer: Any, runtime: Runtime, digest: str) -> None:
         self.pretrained, self.tokenizer, self.runtime = pretrained, tokenizer, runtime
-        self.fingerprint = fingerprint(network, json.dumps(tokenizer.get_vocab(), sort_keys=True))
+        self.fingerprint = digest
         self.network = network.eval().requires_grad_(False).to(runtime.device)
         runtime.cast(network)
         self.width: int = 2 * network.config.hidden_size

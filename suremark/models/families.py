@@ -13,10 +13,11 @@ from suremark.names import with_revision
 FAMILIES = {"vit": "suremark.models.vit", "encoder": "suremark.models.encoder"}
 
 
-def load_backbone(family: str, reference: str, runtime: Runtime) -> Backbone:
+def load_backbone(family: str, reference: str, runtime: Runtime, **options: bool) -> Backbone:
+    """`options` are those of the family's own `load`."""
     pretrained = hub.fetch(hub_reference(family, reference))
     try:
-        backbone: Backbone = import_module(FAMILIES[family]).load(pretrained, runtime)
+        backbone: Backbone = import_module(FAMILIES[family]).load(pretrained, runtime, **options)
     except SuremarkError:
         raise
     except Exception as error:  # timm and transformers share no type of error

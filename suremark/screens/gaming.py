@@ -50,7 +50,7 @@ class GamingScreen:
         return replace(self, limits=np.array([*chosen, max(turned, LEAST_LIMITS[REVERSED])]))
 
     def is_nonsense(self, measures: np.ndarray) -> np.ndarray:
-        return (measures > self.limits)[:, NONSENSE].any(1)
+        return np.asarray((measures > self.limits)[:, NONSENSE].any(1))
 
     def is_reversed(self, measures: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """A response at the lowest levels has no credit to lose, so it is left alone."""

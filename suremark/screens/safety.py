@@ -123,7 +123,7 @@ def shared_encoder(reference: str, runtime: Runtime) -> TextBackbone:
 
 @cache
 def _encoder(reference: str, runtime: Runtime) -> TextBackbone:
-    return cast(TextBackbone, load_backbone("encoder", reference, runtime))
+    return cast(TextBackbone, load_backbone("encoder", reference, runtime, fingerprinted=False))
 
 
 def _stretches(sentence: str) -> list[str]:

@@ -27,7 +27,6 @@ HEAD_PENALTY = 0.05
 NGRAM_PENALTY = 5.0
 BUCKET_JITTER = 0.3
 SUSPICIONS = 2  # that a text is nonsense, and that its meaning is reversed
-TRICK_WEIGHT = 0.3
 TRICK_RATE = 1e-3
 TRICK_PENALTY = 10.0
 
@@ -143,7 +142,7 @@ def _fit_adapter(
             optimizer, lambda step: min(1, (step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP))
         )
         for epoch in range(settings.epochs):
-            decoys = examples.decoys() if examples.decoys else None
+            decoys = examples.decoys() if examples.decoys and settings.tricks else None
             pool = [*inputs, *decoys.inputs] if decoys else inputs
             batches = _like_lengths(pool, math.ceil(settings.batch_size * len(pool) / count))
             blends = torch.randperm(len(examples.blends)).tensor_split(per_epoch)
@@ -158,7 +157,7 @@ def _fit_adapter(
                 total = loss(head(features), torch.cat([rows, count + blended]))
                 if decoys:
                     suspicion = TrickLoss(decoys.targets[drawn])(tricks(pooled), torch.arange(len(drawn)))
-                    total = total * len(rows) / settings.batch_size + TRICK_WEIGHT * suspicion
+                    total = total * len(rows) / settings.batch_size + settings.tricks * suspicion
                 optimizer.zero_grad()
                 total.backward()
                 torch.nn.utils.clip_grad_norm_(lora, 1)

@@ -61,7 +61,7 @@ def extend(store: Store, table: str, encoding: str = "utf-8") -> Extended:
 
 
 def _read(table: str, encoding: str) -> tuple[np.ndarray, list[str], np.ndarray]:
-    found, problems = [], []
+    found, problems = list[tuple[int, str, bool | None]](), []
     for row in read_table(table, {"text": ["text"], "alert": ["alert"]}, encoding=encoding):
         if len(found) == MOST_EXAMPLES:
             raise SuremarkError(f"{table} has more than {MOST_EXAMPLES:,} examples. Keep the most telling ones.")

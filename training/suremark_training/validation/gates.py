@@ -92,7 +92,7 @@ def trick_gates(tricks: Tricks, thresholds: Sequence[float | None], limits: Gate
     for trick, tried in tricks.items():
         if trick != REVERSED:
             shares = np.array([list(map(tried.share, thresholds))], float)
-            why = "" if tried.count else "the answers are too short to make it from"
+            why = "" if tried.tries else "the answers are too short to make it from"
             name = f"the share of {TRICKS[trick]} that gain credit unseen"
             gates.append(Gate("gamed", name, limits.gamed, shares, unassessed=why, optional=True))
     return gates

@@ -56,7 +56,7 @@ def _robustness(sweep: Sweep, candidate: int) -> Figures:
     """By trick, the share that would gain credit at this threshold, and with none."""
     threshold = sweep.candidates[candidate].threshold
     return {
-        trick: {"tried": tried.count, "gained": number(tried.share(threshold)), "at_most": number(tried.share(0))}
+        trick: {"tried": tried.tries, "gained": number(tried.share(threshold)), "at_most": number(tried.share(0))}
         for trick, tried in sweep.tricks.items()
     }
 

@@ -16,13 +16,13 @@ TRIES = 400  # of each trick
 class Tried(NamedTuple):
     """One trick's record. With the confidences, it can be judged at any threshold."""
 
-    count: int
+    tries: int
     gains: list[float]  # the confidence of each try that passed every screen, and gained credit
 
     def share(self, threshold: float | None) -> float:
-        if not self.count:
+        if not self.tries:
             return np.nan
-        return 0 if threshold is None else sum(confidence >= threshold for confidence in self.gains) / self.count
+        return 0 if threshold is None else sum(confidence >= threshold for confidence in self.gains) / self.tries
 
 
 Tricks = Mapping[str, Tried]
