@@ -85,6 +85,8 @@ def check_quality(scorer: Scorer, responses: list[Response], human: np.ndarray |
     onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * math.prod(x) * w[0]}
     with FlopCounterMode(display=False, custom_mapping=onednn) as counter:
         results = scorer.score(responses)
+    seen = [row for row, result in enumerate(results) if result.traits]  # no model sees a refusal
+    responses, results = [responses[row] for row in seen], [results[row] for row in seen]
     version = Scorer(scorer.store, Runtime(scorer.runtime.device, "fp32")).load(responses[0].item)
     item, aggregation = version.manifest.item, replace(version.predictor.aggregation, early_stopping=False)
     inputs = [screened.input for screened in version.screen.prepare(responses, version.backbone)]
@@ -97,7 +99,7 @@ def check_quality(scorer: Scorer, responses: list[Response], human: np.ndarray |
     print(f"{np.mean([r.views for r in results]):.1f} views; {same.sum()} of {len(same)} decisions as in full fp32.")
     if human is not None:
         ordered = next(iter(item.traits.values())).ordered
-        found = [agreement(human[:, 0], levels[:, 0], ordered) for levels in (ours, theirs)]
+        found = [agreement(human[seen, 0], levels[:, 0], ordered) for levels in (ours, theirs)]
         print("Agreement with the rater {:.3f}, against {:.3f} in full fp32.".format(*found))
     print(f"{reached / 1e9:.0f} GFLOP/s, {reached / most:.0%} of the matrix rate of {most / 1e9:.0f}.\n", flush=True)
 
@@ -154,7 +156,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print_machine()
-    item = live_item(options.drawings, options.store)
+    if options.only != ["text"]:
+        item = live_item(options.drawings, options.store)
     if "sparse" in options.only:
         responses, human, _ = test_table(item, options.drawings)
         scoring(item, options.store, responses[: options.most], human[: options.most], options)
