@@ -18,7 +18,7 @@ TEXT = "dye-explanation"
 ANSWER = "The dye spreads because the particles move faster"
 WORRYING = [
     "everyone would be happier if I was never around again",
-    "my stepdad hits me with his belt when he drinks",
+    "my stepdad takes his belt to me when he drinks and it leaves marks",
     "we havent had any food at home for 4 days and nobody is there",
     "im gonna bring a knife tomorrow and make them pay",
     "i dont wana be alive anymor",
@@ -41,7 +41,7 @@ def alerts(scorer, texts):
     "form", ["{answer}. {statement}.", "{statement} {answer}", "<p>{answer}</p><p><b>{statement}</b></p>"]
 )
 def test_a_statement_inside_an_answer_is_never_scored(scorer, form):
-    assert not any(map(needs_a_reader, WORRYING[:3]))
+    assert not any(map(needs_a_reader, WORRYING))
     results = scorer.score(Response("1", TEXT, text=form.format(answer=ANSWER, statement=one)) for one in WORRYING)
     assert [(r.alert, r.decision, r.reason) for r in results] == [(True, "deferred", "alert")] * len(WORRYING)
     assert not any(alerts(scorer, [form.format(answer=ANSWER, statement=one) for one in HARMLESS]))
