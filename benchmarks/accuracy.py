@@ -5,38 +5,20 @@ Each item is also sent the other items' test responses of its kind, to see how m
 """
 
 import argparse
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from common import live_item, test_table, with_interval
+from common import headline, live_item, suggested, test_table, with_interval
 from printing import print_machine, print_table
 from suremark import Client, Result, Store
 from suremark.items import Item
 from suremark_cli.background import running_service
-from suremark_training.validation import statistics as st
 
 
 def share(results: list[Result], **facts: str) -> float:
     return float(np.mean([all(getattr(r, name) == value for name, value in facts.items()) for r in results]))
-
-
-def suggested(item: Item, results: list[Result]) -> np.ndarray:
-    """The engine's levels. A response that no model saw, such as a refusal, counts as the lowest."""
-    traits = item.levels.items()
-    return np.array([[own.index(r.traits[name].suggested) if r.traits else 0 for name, own in traits] for r in results])
-
-
-def headline(item: Item, human: np.ndarray, engine: np.ndarray) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
-    """The name of the statistic that suits the item, and that statistic as a function of the rows' weights."""
-    first = next(iter(item.traits.values()))
-    name, statistic = ("QWK", st.qwk) if first.ordered else ("accuracy", st.exact)
-    if len(item.traits) > 1:
-        name, statistic = "macro F1", partial(st.f1, level=1)
-    return name, lambda w: np.mean([statistic(h, m, w) for h, m in zip(human.T, engine.T, strict=True)], axis=0)
 
 
 def agreement(item: Item, results: list[Result], human: np.ndarray, students: np.ndarray) -> list[object]:

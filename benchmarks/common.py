@@ -3,17 +3,19 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from suremark import Response, Store, load_item
+from suremark import Response, Result, Store, load_item
 from suremark.inputs.responses import wanted
 from suremark.items import Item
 from suremark.store import Manifest
 from suremark_training.data.labels import read_labels
 from suremark_training.data.tables import responses_of
 from suremark_training.train import train
+from suremark_training.validation import statistics as st
 
 RESAMPLES = 1_000
 
@@ -42,6 +44,21 @@ def test_table(item: Item, folder: Path) -> tuple[list[Response], np.ndarray, np
     rows = list(read_labels(item, str(folder / "test.csv"), problems, content, {"student": ["student"]}))
     students = np.unique([row.row.cells.get("student", row.id) for row in rows], return_inverse=True)[1]
     return list(responses_of(item, rows)), np.array([row.first for row in rows]), students
+
+
+def suggested(item: Item, results: list[Result]) -> np.ndarray:
+    """The engine's levels. A response that no model saw, such as a refusal, counts as the lowest."""
+    traits = item.levels.items()
+    return np.array([[own.index(r.traits[name].suggested) if r.traits else 0 for name, own in traits] for r in results])
+
+
+def headline(item: Item, human: np.ndarray, engine: np.ndarray) -> tuple[str, Callable[[np.ndarray], np.ndarray]]:
+    """The name of the statistic that suits the item, and that statistic as a function of the rows' weights."""
+    first = next(iter(item.traits.values()))
+    name, statistic = ("QWK", st.qwk) if first.ordered else ("accuracy", st.exact)
+    if len(item.traits) > 1:
+        name, statistic = "macro F1", partial(st.f1, level=1)
+    return name, lambda w: np.mean([statistic(h, m, w) for h, m in zip(human.T, engine.T, strict=True)], axis=0)
 
 
 def with_interval(statistic: Callable[[np.ndarray], np.ndarray], students: np.ndarray) -> str:

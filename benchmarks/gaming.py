@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from accuracy import headline, suggested
-from common import live_item, test_table, with_interval
+from common import headline, live_item, suggested, test_table, with_interval
 from printing import print_machine, print_table, wilson
 from suremark import Response, Result, Scorer, Store
 from suremark.items import Item

@@ -1,7 +1,7 @@
 groups:
   - name: suremark
     rules:
-      # Blank and unreadable responses are left out, as they are in validation.
+      # Blanks, refusals and unreadable responses are left out, as they are in validation.
       - record: suremark:decided:increase1h
         expr: sum by (namespace, item, version) (increase(suremark_responses_total{decision=~"scored|deferred"}[1h]))
       - record: suremark:deferral:ratio1h

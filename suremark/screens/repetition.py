@@ -3,7 +3,7 @@
 from suremark.inputs.texts import words
 
 # By the length of a run of words, the share of a text that may repeat earlier runs. Honest lists repeat short ones,
-# as in "I would need to know", and of 13,356 real answers these limits take four.
+# as in "I would need to know", and of 13,356 real answers these limits take five.
 MOST_REPEATED = {3: 0.45, 8: 0.25}
 
 
