@@ -12,8 +12,10 @@ from helpers import held_back
 from simulation import World
 from suremark import Response, Scorer, Store, load_item
 from suremark.items import Gates, Rubric
+from suremark.models.ngrams import BUCKETS, word_buckets
 from suremark.models.word_order import WordOrder
 from suremark.screens.gaming import NONSENSE_SHARE, GamingScreen
+from suremark.screens.keywords import longest_list
 from suremark.store.manifest import REPORT
 from suremark_training.data.synthetic_items import text_item as synthetic_item
 from suremark_training.deferral.threshold import candidates
@@ -109,9 +111,22 @@ def test_what_counts_as_a_gain():
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 2000))
 def test_the_limits_call_few_of_an_items_own_responses_nonsense(seed, count):
-    measures = np.random.default_rng(seed).normal(0, 5, (count, 3)).round(1)
-    screen = GamingScreen(torch.zeros(2, 1), torch.zeros(2), None).limited(measures, measures[:0])
+    measures = np.random.default_rng(seed).normal(0, 5, (count, 4)).round(1)
+    screen = GamingScreen(torch.zeros(2, 1), torch.zeros(2), None, None).limited(measures, measures[:0])
     assert screen.is_nonsense(measures).mean() <= NONSENSE_SHARE
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("", 0),
+        ("The particles move faster with more heat energy", 2),
+        ("It spreads (Faster / collide / particles; energy, bump) in the cup", 5),
+        ("faster collide particles and energy bump heat", 4),
+    ],
+)
+def test_keywords_count_where_they_stand_together(text, count):
+    assert longest_list(text, np.isin(np.arange(BUCKETS), word_buckets(KEYWORDS))) == count
 
 
 def test_word_order_cannot_show_that_one_student_used_a_word():

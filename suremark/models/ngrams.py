@@ -26,7 +26,12 @@ def buckets(text: str) -> list[int]:
 
 
 def word_buckets(text: str) -> list[int]:
-    return sorted({_hashes(word)[0] for word in _WORD.findall(text.casefold())})
+    return sorted(set(words_in_order(text)))
+
+
+def words_in_order(text: str) -> list[int]:
+    """Each word's bucket."""
+    return [_hashes(word)[0] for word in _WORD.findall(text.casefold())]
 
 
 def widely_used(bags: Iterable[Sequence[int]], students: Iterable[int]) -> np.ndarray:

@@ -5,6 +5,7 @@ from functools import partial
 from math import nan
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from suremark.inputs import ModelInput
 from suremark.items import Rubric
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, TextBackbone, plain_features
+from suremark.models.ngrams import BUCKETS, word_buckets
 from suremark.screens.gaming import GamingScreen
 from suremark_training.data.dataset import Dataset
 from suremark_training.fitting.adapters import Decoyed, Decoying, fit_suspicions
@@ -29,7 +31,8 @@ TARGETS, REAL, UNKNOWN = ((1, nan), (0, 1), (0, 0)), (0, 0), (nan, nan)
 class Lessons:
     def __init__(self, rubric: Rubric, data: Dataset, backbone: Backbone, seed: int) -> None:
         self._data, self._encoder = data, cast(TextBackbone, backbone)
-        self._decoys = Decoys(Material.of(rubric, data), seed)
+        self._material = Material.of(rubric, data)
+        self._decoys = Decoys(self._material, seed)
         self._rows = min(max(len(data), AMPLE_ROWS), 2 * len(data))
 
     def each_epoch(self, augmented: int) -> Decoying:
@@ -40,7 +43,9 @@ class Lessons:
         """`features` are the real rows', under the finished adapter. Call `limited` on the result."""
         inputs, targets = self._decoyed([round(share * min(self._rows, 2 * AMPLE_ROWS)) for share in FOR_THE_HEAD], 0)
         head = fit_suspicions(torch.cat([features, plain_features(self._encoder, inputs, adapter)]), targets)
-        return GamingScreen(head["weight"], head["bias"], self._decoys.word_order(self._data.groups.tolist()))
+        order = self._decoys.word_order(self._data.groups.tolist())
+        keywords = np.isin(np.arange(BUCKETS), word_buckets(" ".join(self._material.keywords))) & order.known
+        return GamingScreen(head["weight"], head["bias"], order, keywords)
 
     def _decoyed(self, counts: Sequence[int], augmented: int) -> Decoyed:
         inputs: list[ModelInput] = []

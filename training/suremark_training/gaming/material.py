@@ -11,7 +11,7 @@ from suremark.items import Rubric
 from suremark_training.data.dataset import Dataset
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
-KEYWORDS = 40
+KEYWORDS = 80
 LEAST_WORDS = 5  # fewer may read as well in another order
 
 
