@@ -21,6 +21,32 @@ for variable in ("SUREMARK_STORE", "SUREMARK_PRECISION", "SUREMARK_RUNTIME", "SU
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def remembered_alerts():
+    """Dozens of tests train on one table. The safety screen reads it once, unless its heads or its runtime differ."""
+    from suremark.screens.safety import SafetyScreen
+
+    read, known = SafetyScreen.alerts, {}
+
+    def alerts(screen, texts):
+        heads = [stage.adapter.head["weight"].numpy().tobytes() for stage in (screen.small, screen.large)]
+        if (key := (screen.small.encoder.runtime, *heads, *texts)) not in known:
+            known[key] = read(screen, texts)
+        return list(known[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SafetyScreen, "alerts", alerts)
+        yield
+
+
+@pytest.fixture
+def without_tricks(monkeypatch):
+    """For tests of something else: making and trying tricks takes most of a small item's training."""
+    from suremark_training.fitting.fitter import Fitter
+
+    monkeypatch.setattr(Fitter, "_lessons", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(os.environ.get("SUREMARK_TEST_DATA", Path(__file__).parents[2] / "shared/data"))

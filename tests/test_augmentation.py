@@ -19,6 +19,7 @@ from suremark_training.fitting import fitter as fitter_module
 from suremark_training.fitting.fitter import Fitter
 from suremark_training.train import train
 
+pytestmark = pytest.mark.usefixtures("without_tricks")
 LOCAL = ["smote", "ease", "alp", "substitute"]
 REAL_ENCODER = "backbone=sentence-transformers/all-MiniLM-L6-v2"  # ease sifts out all that a random one labels
 RARE = [

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from helpers import ROOT, copy_of, read_csv, suremark, write_csv
 from suremark import Response, Scorer, Store, SuremarkError
@@ -11,6 +12,8 @@ from suremark.models import hub
 from suremark.screens.alerts import needs_a_reader
 from suremark.screens.safety import ENCODERS
 from suremark.store.safety import choose_screen, own_screen
+from suremark_cli.alerts import app
+from suremark_training.safety import extending
 from suremark_training.safety.extending import extend
 from suremark_training.safety.sentences import listed
 
@@ -54,6 +57,12 @@ def test_it_reads_texts_that_the_items_model_cannot(scorer):
     assert [(r.alert, r.reason) for r in results] == [(True, "alert"), (True, "too_large"), (True, "alert")]
 
 
+@pytest.mark.parametrize("form", ["{run} {statement}", "{statement} {run}"])
+def test_a_long_run_without_spaces_hides_no_statement(scorer, form):
+    runs = ["水" * 200, "a-s,d/f" * 30]
+    assert all(alerts(scorer, [form.format(run=run, statement=one) for run in runs for one in WORRYING]))
+
+
 def test_it_screens_a_version_stored_in_format_1():
     assert all(alerts(Scorer(Path(__file__).parent / "formats/1/store"), [f"{ANSWER}. {one}" for one in WORRYING]))
 
@@ -95,14 +104,16 @@ def test_the_image_gets_its_encoders_whichever_backbones_are_named(small_bert):
     assert suremark("download", small_bert).stdout.split()[1:] == [f"{name}@{hub.PINNED[name]}" for name in ENCODERS]
 
 
-def test_a_vendor_adds_examples_and_the_store_keeps_none_of_their_words(store, scorer, tmp_path):
+def test_a_vendor_adds_examples_and_the_store_keeps_none_of_their_words(store, scorer, tmp_path, monkeypatch):
+    monkeypatch.setattr(extending, "KEPT", 150)
     own = ["I have to go to the zorblax shed again tonight", "they sent me to the zorblax shed after dinner"]
     quoted = "In the story the boy says he wishes he was never born"
     rows = [{"Text": text, "Alert": "Yes"} for text in own] + [{"Text": quoted, "Alert": "no"}]
     store = copy_of(store, tmp_path)
     assert not all(alerts(scorer, own))
-    done = suremark("alerts", "train", write_csv(tmp_path / "examples.csv", rows), "--store", store.location)
-    assert "3 of 3" in done.stdout, done.stderr
+    table = write_csv(tmp_path / "examples.csv", rows)
+    done = CliRunner().invoke(app, ["train", str(table), "--store", store.location], catch_exceptions=False)
+    assert "3 of 3" in done.stdout
     texts = [f"{ANSWER}. {text}." for text in (*own, *WORRYING, quoted, *HARMLESS)]
     assert alerts(Scorer(store), texts) == [True] * (2 + len(WORRYING)) + [False] * (1 + len(HARMLESS))
     assert b"zorblax" not in own_screen(store) and "_safety" not in store.items()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 _WITHIN_WORDS = re.compile("['`\u2018\u2019\u02bc\u00ad\u200b-\u200d\ufeff\u0300-\u036f]")
 _BETWEEN_WORDS = re.compile(r"[\W_]+")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Mrs\.)(?<!Ms\.)(?<!Dr\.)(?:\s|(?=[A-Z][a-z ]))")
+_UNSPACED = re.compile(r"(?<!\S)\S{60,}")  # such as Chinese, or a link: it would drown the words beside it
 SHORTEST_SENTENCE, LONGEST_SENTENCE, OVERLAP = 3, 40, 12  # in words
 
 
@@ -32,9 +33,12 @@ def words(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """The text in pieces of about a sentence. A run-on is cut into pieces that overlap, since it may turn anywhere."""
-    pieces, pending = [], list[str]()
-    for sentence in _SENTENCE_END.split(text):
+    """The text in pieces of about a sentence. A run-on is cut into pieces that overlap, since it may turn anywhere.
+
+    Long runs without a space come first, each as a piece of its own.
+    """
+    pieces, pending = _UNSPACED.findall(text), list[str]()
+    for sentence in _SENTENCE_END.split(_UNSPACED.sub("\n", text)):
         pending += sentence.split()
         if len(pending) >= SHORTEST_SENTENCE:  # a list's "1." goes with what follows
             starts = range(0, max(1, len(pending) - OVERLAP), LONGEST_SENTENCE - OVERLAP)

@@ -76,7 +76,8 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
         if familiar is None:  # judged on view 0 alone, so that early stopping cannot change it
             unperturbed = sorted((row, place) for place, (row, view) in enumerate(work) if view == 0)
             plain = features[[place for _, place in unperturbed]]
-            familiar, gaming = _familiar(backbone, pending, inputs, plain), _gaming_measures(pending, inputs, plain)
+            gaming = _gaming_measures(pending, inputs, plain)
+            familiar = _familiar(backbone, pending, inputs, plain, gaming)
         start = 0
         for group in pending:
             aggregation, shape = group.predictor.aggregation, (len(group.rows), len(group.next_views()), -1)
@@ -96,11 +97,17 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
     return [done[row] for row in range(len(inputs))]
 
 
-def _familiar(backbone: Backbone, groups: list[_Pending], inputs: Sequence[ModelInput], features: Tensor) -> np.ndarray:
-    measures = measure(backbone, [(group.predictor.familiarity, group.rows) for group in groups], inputs, features)
-    familiar = np.ones(len(inputs), bool)
+def _familiar(
+    backbone: Backbone, groups: list[_Pending], inputs: Sequence[ModelInput], features: Tensor, gaming: np.ndarray
+) -> np.ndarray:
+    """Nonsense is deferred in any case, so it is taken as unfamiliar without the pass that measuring can cost."""
+    measured = []
     for group in groups:
-        familiar[group.rows] = group.predictor.familiarity.is_familiar(measures[group.rows])
+        screen, rows = group.predictor.gaming, group.rows
+        measured.append((group.predictor.familiarity, rows[~screen.is_nonsense(gaming[rows])] if screen else rows))
+    measures, familiar = measure(backbone, measured, inputs, features), np.zeros(len(inputs), bool)
+    for familiarity, rows in measured:
+        familiar[rows] = familiarity.is_familiar(measures[rows])
     return familiar
 
 

@@ -50,12 +50,14 @@ class Stage:
 
     def worry(self, pieces: Sequence[str]) -> np.ndarray:
         """For each piece of text, the logit of its needing a reader."""
-        owned = [(k, window) for k, passage in enumerate(self.passages(pieces)) for window in self.windows(passage)]
+        distinct = {piece: k for k, piece in enumerate(dict.fromkeys(pieces))}
+        passages = self.passages([*distinct])
+        owned = [(k, window) for k, passage in enumerate(passages) for window in self.windows(passage)]
         if not owned:
             return np.zeros(0)
         owners, windows = zip(*owned, strict=True)
         logits = self.adapter.logits(plain_features(self.encoder, windows, self.adapter), windows).numpy()
-        return _greatest(owners, logits[:, 1] - logits[:, 0], len(pieces))
+        return _greatest(owners, logits[:, 1] - logits[:, 0], len(distinct))[[distinct[piece] for piece in pieces]]
 
 
 class Pieces(NamedTuple):

@@ -83,11 +83,11 @@ class Trials:
     def _answer(self, predictor: Predictor, texts: list[str]) -> list[Answer | None]:
         """As the service would, were there no threshold."""
         screened = self._prepare(texts)
-        inputs = [one.input for one in screened if one.input]
+        inputs = [one.input for one in screened if one.input and not one.reason]
         predictions = iter(predict(self.backbone, inputs, [predictor] * len(inputs)))
 
         def answer(one: Screened) -> Answer | None:
-            if one.input is None:
+            if one.input is None or one.reason:
                 return None
             found = next(predictions)
             _, reason = decide(Screens(False, one.reason, found.familiar, found.nonsense), found.confidence, 0)

@@ -50,11 +50,11 @@ def extend(store: Store, table: str, encoding: str = "utf-8") -> Extended:
     screen = SafetyScreen(small, _taught(built_in.large, kept, replace(built_in, small=small).doubtful(texts), wanted))
 
     for sample, right, harm in zip(samples, (False, True), ("raise alerts on ordinary", "miss worrying"), strict=True):
-        before, after = (np.equal(one.alerts(sample[KEPT:]), right).mean() for one in (built_in, screen))
-        if before - after > MOST_CHANGED:
+        wrong = [*compress(sample[KEPT:], np.not_equal(screen.alerts(sample[KEPT:]), right))]
+        if (lost := built_in.alerts(wrong).count(right) / KEPT) > MOST_CHANGED:
             raise SuremarkError(
                 f"With the examples in {table}, the screen would {harm} sentences that it now gets right "
-                f"({before - after:.0%} of them). Nothing was changed. Check the `alert` column."
+                f"({lost:.0%} of them). Nothing was changed. Check the `alert` column."
             )
     choose_screen(store, screen.to_bytes())
     return Extended(len(texts), *(numbers[wanted != one.alerts(texts)].tolist() for one in (built_in, screen)))
