@@ -123,6 +123,7 @@ def test_validations_decisions_equal_the_services_on_the_same_rows(kind, request
     assert held_out.labels[:, :, 0].tolist() == [by_hash[name].first for name in held_out.ids]
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_only_a_first_passing_version_goes_live_by_itself(text_item, tmp_path):
     store, quick = Store(tmp_path), "training.epochs=0"
     failed = train(text_item(quick, "gates.qwk=1.1"), store, promote=True)
@@ -133,6 +134,7 @@ def test_only_a_first_passing_version_goes_live_by_itself(text_item, tmp_path):
     assert promoted.manifest.comparison.n == promoted.manifest.validation["responses"]
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_reuse_takes_only_a_version_from_the_same_inputs_and_respects_a_rollback(text_item, tmp_path):
     store = Store(tmp_path)
 
@@ -145,6 +147,7 @@ def test_reuse_takes_only_a_version_from_the_same_inputs_and_respects_a_rollback
     assert submit("read_behind=0.1") == (2, False)
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_of_a_later_table_only_read_behind_rows_judge_and_earlier_rows_keep_their_split(
     store, text_item, rows, tmp_path
 ):
@@ -181,6 +184,7 @@ def test_a_worse_version_does_not_replace_the_live_one(store, text_item, rows, t
 
 
 @pytest.mark.parametrize("fault", ["weights", "manifest", "backbone", "rubric", "defers everything"])
+@pytest.mark.usefixtures("without_tricks")
 def test_promotion_fails_closed(text_item, small_bert, tmp_path, fault):
     store, backbone = Store(tmp_path / "store"), shutil.copytree(small_bert, tmp_path / "backbone")
     live = train(text_item("training.epochs=0", f"backbone={backbone}"), store).manifest
@@ -197,6 +201,7 @@ def test_promotion_fails_closed(text_item, small_bert, tmp_path, fault):
 
 
 @pytest.mark.parametrize("damaged", [WEIGHTS, SPLITS, "manifest"])
+@pytest.mark.usefixtures("without_tricks")
 def test_a_damaged_latest_version_can_be_retrained(text_item, tmp_path, damaged):
     store, item = Store(tmp_path), text_item("training.epochs=0")
     first = train(item, store).manifest
@@ -207,6 +212,7 @@ def test_a_damaged_latest_version_can_be_retrained(text_item, tmp_path, damaged)
     assert Scorer(store).describe(TEXT).version == 2
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_with_folds_the_live_version_is_compared_on_its_own_held_out_rows(text_item, tmp_path):
     store = Store(tmp_path)
     trained = [train(text_item("training.epochs=0", "folds=3"), store, promote=True) for _ in range(2)][1]
@@ -232,6 +238,7 @@ def test_a_word_that_few_students_use_cannot_be_found_in_the_store(text_item, ro
     assert traces("Quimby") == (True, True)
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_reviewed_synthetic_rows_void_a_certificate(text_item, tmp_path):
     augment(text_item(), "smote", str(tmp_path / "rows.csv"))
     settings = ["training.epochs=0", "deferral.max_disagreement=0.5"]
@@ -241,6 +248,7 @@ def test_reviewed_synthetic_rows_void_a_certificate(text_item, tmp_path):
     assert "not guaranteed" in reviewed["policy"] and "synthetic rows" in reviewed["warnings"][-1]
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_when_nothing_can_be_certified_all_is_deferred_and_it_says_what_it_would_take(text_item, text_file, tmp_path):
     manifest = train(text_item("deferral.max_disagreement=0.02"), Store(tmp_path)).manifest
     assert manifest.threshold is None and "more scored responses" in manifest.validation["policy"]
@@ -277,6 +285,7 @@ def test_a_level_with_too_few_examples_is_named_before_any_model_loads(text_item
         train(text_item("traits.motion.levels=[0, 1, 2]", "backbone=/nowhere"), Store(tmp_path))
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_missing_labels_are_masked_and_unusable_rows_are_counted(text_item, rows, tmp_path):
     for row in random.Random(0).sample(rows[3:], 100):
         row["motion"] = ""

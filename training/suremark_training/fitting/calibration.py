@@ -64,7 +64,8 @@ def calibrate(logits: np.ndarray, labels: np.ndarray, eta: float) -> tuple[float
     """
 
     def loss(x: np.ndarray) -> float:
-        p = _served(logits, np.exp(x[0]), x[1:], eta)[np.arange(len(labels)), labels]
+        gain = np.exp(min(x[0], 50))  # the search can try a step so long that it would overflow
+        p = _served(logits, gain, x[1:], eta)[np.arange(len(labels)), labels]
         return float(x @ x - np.log(np.maximum(p, np.finfo(float).tiny)).sum())
 
     x = minimize(loss, np.zeros(1 + logits.shape[-1]), method="L-BFGS-B").x
