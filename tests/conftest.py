@@ -20,6 +20,13 @@ for variable in ("SUREMARK_STORE", "SUREMARK_PRECISION", "SUREMARK_RUNTIME", "SU
     os.environ.pop(variable, None)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+SLOWEST = ("test_jobs", "test_gaming", "test_training", "test_augmentation", "test_service", "test_hub", "test_cli")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no worker is left running one alone at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def remembered_alerts():

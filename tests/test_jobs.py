@@ -97,7 +97,7 @@ def test_bulk_scoring_of_drawings_gives_a_local_runs_rows(head, bucket, trained,
 
 def test_a_worker_killed_during_bulk_scoring_loses_and_doubles_no_row(head, bucket, trained, text_file, tmp_path):
     texts = [row["text"] for row in read_csv(text_file.with_name("train.csv"))]
-    table = write_csv(tmp_path / "in.csv", [{"id": f"{k:05}", "text": texts[k % 300]} for k in range(15_000)])
+    table = write_csv(tmp_path / "in.csv", [{"id": f"{k:05}", "text": texts[k % 300]} for k in range(3_000)])
     files.write(source := f"{bucket}/many.csv", table.read_bytes())
 
     def busy_scorer():

@@ -90,6 +90,7 @@ def test_a_revision_that_automates_much_less_is_worse_and_a_retrain_says_that_it
     assert again.comparison.policy_changes == ['deferral from {"budget": 0.6} to {"budget": 0.25}']
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_alert_phrases_can_be_added_once_the_tables_are_gone(double_scored, tmp_path):
     store = Store(tmp_path / "store")
     train(double_scored(), store)
@@ -122,6 +123,7 @@ def test_bad_input_gets_a_clear_error_and_changes_nothing(store, item, version, 
     assert stored(store) == before
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_what_a_version_did_not_keep_takes_a_retrain(double_scored, tmp_path):
     old = Store(shutil.copytree(ROOT / "tests/formats/1/store", tmp_path / "old"))
     with pytest.raises(SuremarkError, match="kept no held-out predictions\\. Train the item again"):
@@ -132,6 +134,7 @@ def test_what_a_version_did_not_keep_takes_a_retrain(double_scored, tmp_path):
         revise(store, TEXT, 1, ["gates.min_subgroup=2"])
 
 
+@pytest.mark.usefixtures("without_tricks")
 def test_a_committee_can_join_the_predictions_to_its_table_and_recompute_the_report(double_scored, tmp_path):
     store = Store(tmp_path / "store")
     figures = train(double_scored(), store).manifest.validation

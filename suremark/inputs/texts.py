@@ -35,13 +35,13 @@ def words(text: str) -> str:
 def sentences(text: str) -> list[str]:
     """The text in pieces of about a sentence. A run-on is cut into pieces that overlap, since it may turn anywhere.
 
-    Long runs without a space come first, each as a piece of its own.
+    Long runs without a space come last, each as a piece of its own.
     """
-    pieces, pending = _UNSPACED.findall(text), list[str]()
+    pieces, pending = [], list[str]()
     for sentence in _SENTENCE_END.split(_UNSPACED.sub("\n", text)):
         pending += sentence.split()
         if len(pending) >= SHORTEST_SENTENCE:  # a list's "1." goes with what follows
             starts = range(0, max(1, len(pending) - OVERLAP), LONGEST_SENTENCE - OVERLAP)
             pieces += [" ".join(pending[start : start + LONGEST_SENTENCE]) for start in starts]
             pending = []
-    return [*pieces, " ".join(pending)] if pending else pieces
+    return [*pieces, *([" ".join(pending)] if pending else []), *_UNSPACED.findall(text)]
