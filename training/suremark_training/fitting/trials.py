@@ -82,18 +82,14 @@ class Trials:
 
     def _answer(self, predictor: Predictor, texts: list[str]) -> list[Answer | None]:
         """As the service would, were there no threshold."""
-        screened = self._prepare(texts)
-        inputs = [one.input for one in screened if one.input and not one.reason]
-        predictions = iter(predict(self.backbone, inputs, [predictor] * len(inputs)))
-
-        def answer(one: Screened) -> Answer | None:
-            if one.input is None or one.reason:
-                return None
-            found = next(predictions)
-            _, reason = decide(Screens(False, one.reason, found.familiar, found.nonsense), found.confidence, 0)
-            return None if reason else Answer(np.array(found.levels), found.confidence)
-
-        return list(map(answer, screened))
+        passed = {row: one.input for row, one in enumerate(self._prepare(texts)) if one.input and not one.reason}
+        predictions = predict(self.backbone, [*passed.values()], [predictor] * len(passed))
+        answers: list[Answer | None] = [None] * len(texts)
+        for row, found in zip(passed, predictions, strict=True):
+            _, reason = decide(Screens(familiar=found.familiar, nonsense=found.nonsense), found.confidence, 0)
+            if not reason:
+                answers[row] = Answer(np.array(found.levels), found.confidence)
+        return answers
 
     def _misspelled(self, inputs: Sequence[ModelInput]) -> list[ModelInput]:
         rng = Random(self.item.seed)
