@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from suremark import Response, Result, Store, load_item
+from suremark import Response, Result, Scorer, Store, load_item
 from suremark.inputs.responses import wanted
 from suremark.items import Item
+from suremark.scoring.loading import Version
 from suremark.store import Manifest
 from suremark_training.data.labels import read_labels
 from suremark_training.data.tables import responses_of
@@ -44,6 +45,11 @@ def test_table(item: Item, folder: Path) -> tuple[list[Response], np.ndarray, np
     rows = list(read_labels(item, str(folder / "test.csv"), problems, content, {"student": ["student"]}))
     students = np.unique([row.row.cells.get("student", row.id) for row in rows], return_inverse=True)[1]
     return list(responses_of(item, rows)), np.array([row.first for row in rows]), students
+
+
+def score_with(scorer: Scorer, version: Version, responses: Sequence[Response]) -> list[Result]:
+    """For a loaded version that has had a screen taken out."""
+    return scorer.finish([scorer.prepare(responses, lambda *_: version)])[0]
 
 
 def suggested(item: Item, results: list[Result]) -> np.ndarray:

@@ -2,14 +2,17 @@
 
 "Unseen" forms are those of the validation report, which training does not use. "Plain" forms are what a student would
 try first, such as a random shuffle with and without its capitals and stops. Training has others like them.
+
+The safety screen is left out for the tricks. It is slow on nonsense, and its alerts could only stop more of them.
 """
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from common import headline, live_item, suggested, test_table, with_interval
+from common import headline, live_item, score_with, suggested, test_table, with_interval
 from printing import print_machine, print_table, wilson
 from suremark import Response, Result, Scorer, Store
 from suremark.items import Item
@@ -53,14 +56,16 @@ PLAIN: dict[str, list[Form]] = {
 
 
 def measure(item: Item, folder: Path, scorer: Scorer) -> dict[str, str]:
+    without_safety = replace(scorer.load(item.id), safety=None)
+
     def score(texts: Sequence[str]) -> list[Result]:
-        return scorer.score(Response("", item.id, text=text) for text in texts)
+        return score_with(scorer, without_safety, [Response("", item.id, text=text) for text in texts])
 
     rows, rng = read_tables(item), Random(0)
     material = Material(item, [row.row.cells["text"] for row in rows], first_labels(item, rows))
     responses, human, students = test_table(item, folder)
     texts = [response.text or "" for response in responses]
-    results, found = score(texts), {}
+    results, found = scorer.score(responses), {}
     levels = suggested(item, results)
     for trick in FORMS:
         for name, forms in (("unseen", FORMS[trick]), ("plain", PLAIN[trick])):

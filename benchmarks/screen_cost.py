@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from common import live_item, test_table
+from common import live_item, score_with, test_table
 from printing import print_machine, print_table, spread
 from suremark import Scorer, Store
 from suremark.kinds import TEXT, Setting
@@ -28,7 +28,7 @@ def main() -> None:
         for _ in range(1 + ROUNDS):  # the first warms up
             for arm, found in zip(arms, rates, strict=True):
                 started = time.perf_counter()
-                scorer.finish([scorer.prepare(responses, lambda *_, arm=arm: arm)])
+                score_with(scorer, arm, responses)
                 found.append(len(responses) / (time.perf_counter() - started))
         rows.append([item.id, *(spread(found[1:], 0) for found in rates)])
     print_machine()
