@@ -28,7 +28,7 @@ class UnknownItem(SuremarkError):
 
 
 class NotLive(SuremarkError):
-    """The item has versions, but none that may score has been promoted."""
+    """The item has versions, but none that may score has been promoted, or the item has been retired."""
 
     reason = Reason.NOT_LIVE
 
@@ -51,3 +51,5 @@ class Taken(SuremarkError):
 
 class Unreachable(SuremarkError):
     """The disk or S3 itself is failing, whichever file is asked for."""
+
+    reason = Reason.UNAVAILABLE

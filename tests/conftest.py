@@ -4,14 +4,21 @@ import os
 import secrets
 import shutil
 import string
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
+import grpc
 import pytest
 from hypothesis import settings
 
 from helpers import EASY_GATES, held_back
 from servers import Minio, ray_head
+from stand_in import StandIn
 from suremark import Scorer, Store, load_item
+from suremark.api import wire
+from suremark.v1.scoring_pb2_grpc import ScoringStub, add_ScoringServicer_to_server
+from suremark_cli.background import running_service
 from suremark_training.data import synthetic_items
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -186,3 +193,27 @@ def new_bucket(minio):
 def root(request, tmp_path):
     """An empty place in each kind of storage."""
     return str(tmp_path) if request.param == "folder" else request.getfixturevalue("new_bucket")()
+
+
+@pytest.fixture
+def scorers(monkeypatch):
+    monkeypatch.setenv("SUREMARK_SCORER_SECRET", "secret")
+    server, stand_in = grpc.server(ThreadPoolExecutor(32), options=wire.CHANNEL_OPTIONS[:1]), StandIn()
+    add_ScoringServicer_to_server(stand_in, server)
+    stand_in.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    yield stand_in
+    server.stop(0)
+
+
+@pytest.fixture
+def start(store, scorers):
+    """Starts the real router process in front of the stand-in."""
+    with ExitStack() as stack:
+
+        def start(*options, location=store.location):
+            service = stack.enter_context(running_service(location, "--scorers", scorers.address, *map(str, options)))
+            return service, ScoringStub(stack.enter_context(grpc.insecure_channel(service.address)))
+
+        yield start
+        scorers.released.set()

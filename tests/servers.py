@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,6 +56,44 @@ def answers(url, **options):
         return urllib3.request("GET", url, retries=False, timeout=5, **options).status == 200
     except urllib3.exceptions.HTTPError:
         return False
+
+
+class Relay:
+    """Passes loopback connections on to a port. Once silenced, those that are open pass nothing, and stay open."""
+
+    def __init__(self, port):
+        self._target, self._listener = ("127.0.0.1", port), socket.create_server(("127.0.0.1", 0))
+        self._sockets, self._silenced = [], set()
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for one in (self._listener, *self._sockets):
+            with suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
+            one.close()
+
+    def silence(self):
+        self._silenced.update(self._sockets)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                self._sockets += (ends := [self._listener.accept()[0], socket.create_connection(self._target)])
+                for source, sink in (ends, ends[::-1]):
+                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pass_on, args=(source, sink), daemon=True).start()
+
+    def _pass_on(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                if source not in self._silenced:
+                    sink.sendall(data)
+            if source not in self._silenced:
+                sink.shutdown(socket.SHUT_WR)
 
 
 class Minio:

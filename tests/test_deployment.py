@@ -35,7 +35,7 @@ def deployed(head, store, tmp_path_factory):
 
     certificates(folder / "tls")
     keys = {
-        vendor: add_key(f"{folder}/keys/keys.yaml", vendor, items)
+        vendor: add_key(f"{folder}/keys/keys.yaml", vendor, items)[0]
         for vendor, items in (("all", []), ("one", ["other-text"]))
     }
     config = yaml.safe_load(local(chart["RayService"][0]["spec"]["serveConfigV2"]))

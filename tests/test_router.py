@@ -1,100 +1,31 @@
-"""The real router process, in front of a stand-in for Serve that can be held, slowed and crashed at will."""
+"""The real router process, in front of a stand-in for Serve."""
 
 import asyncio
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import count
 
 import grpc
 import pytest
-import urllib3
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import certificates, copy_of, republish, suremark
 from servers import eventually, free_port
+from stand_in import DRAWING, TEXT, Code, StandIn, batch, bearer, queued
 from suremark import Client, Response, SuremarkError
 from suremark.api import wire
 from suremark.kinds import KINDS
 from suremark.v1 import scoring_pb2 as pb
-from suremark.v1.scoring_pb2_grpc import ScoringServicer, ScoringStub, add_ScoringServicer_to_server
+from suremark.v1.scoring_pb2_grpc import ScoringStub, add_ScoringServicer_to_server
 from suremark_cli.background import running_service
 from suremark_services.protocol import BULK
 from suremark_services.router.access import add_key
 from suremark_services.router.lanes import Bounds, Lane
-
-DRAWING, TEXT = "dye-drawing", "dye-explanation"
-Code = grpc.StatusCode
-
-
-class StandIn(ScoringServicer):
-    """Holds a chunk with the text `hold` until `released`. The text `poison` fails every chunk in flight."""
-
-    def __init__(self):
-        self.seen, self.down, self.crashes, self.released = [], set(), 0, threading.Event()
-
-    def ScoreBatch(self, request, context):
-        texts, crashes = {response.text for response in request.responses}, self.crashes
-        self.seen += [response.id for response in request.responses]
-        if "hold" in texts:
-            self.released.wait(30)
-        time.sleep(0.002)
-        self.crashes += "poison" in texts
-        if self.crashes != crashes or dict(context.invocation_metadata())["application"] in self.down:
-            context.abort(Code.INTERNAL, "Traceback: private")
-        worrying = {"decision": "error", "reason": "too_large", "alert": True}
-        results = (
-            pb.Result(
-                id=r.id,
-                item=r.item,
-                version=r.version,
-                **(worrying if r.text == "worrying" else {"decision": "scored"}),
-            )
-            for r in request.responses
-        )
-        return pb.ScoreBatchResponse(results=results)
-
-
-@pytest.fixture
-def scorers(monkeypatch):
-    monkeypatch.setenv("SUREMARK_SCORER_SECRET", "secret")
-    server, stand_in = grpc.server(ThreadPoolExecutor(32)), StandIn()
-    add_ScoringServicer_to_server(stand_in, server)
-    stand_in.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    yield stand_in
-    server.stop(0)
-
-
-@pytest.fixture
-def start(store, scorers):
-    with ExitStack() as stack:
-
-        def start(*options, location=store.location):
-            service = stack.enter_context(running_service(location, "--scorers", scorers.address, *map(str, options)))
-            return service, ScoringStub(stack.enter_context(grpc.insecure_channel(service.address)))
-
-        yield start
-        scorers.released.set()
-
-
-def batch(size, text="a", item=TEXT, name="", message=pb.ScoreBatchRequest):
-    return message(responses=[pb.Response(id=f"{name}{k}", item=item, text=text) for k in range(size)])
-
-
-def queued(service):
-    lines = urllib3.request("GET", service.metrics).data.decode().splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith("suremark_queue_messages"))
-
-
-def bearer(key):
-    return [("authorization", f"Bearer {key}")]
 
 
 @pytest.mark.parametrize("options", [[], ["--keys", "keys.yaml"], ["--tls-cert", "a", "--tls-key", "b"]])
@@ -171,7 +102,7 @@ def test_mutual_tls_and_a_renewed_certificate(start, tmp_path):
 
 
 def test_overload_is_refused_at_once_and_spares_other_vendors_and_small_calls(start, scorers, tmp_path):
-    keys = {name: add_key(str(tmp_path / "keys.yaml"), name, []) for name in ("one", "other")}
+    keys = {name: add_key(str(tmp_path / "keys.yaml"), name, [])[0] for name in ("one", "other")}
     service, stub = start("--keys", tmp_path / "keys.yaml", "--queue-messages", 4, "--queue-megabytes", 8)
 
     def send(vendor, request):
@@ -256,7 +187,7 @@ def test_calls_go_to_each_address_of_the_scorers_in_turn(store, scorers):
 
 
 def test_a_background_task_that_fails_stops_the_router_and_quotes_nothing(store, scorers):
-    fault = "from suremark_services.router import server; server._follow_store = broken"
+    fault = "from suremark_services.router import server; server.Rollout.follow = broken"
     code = f"async def broken(*_): raise ValueError('private')\n{fault}; from suremark_cli import main; main()"
     options = ["--store", store.location, "--scorers", scorers.address, "--port=0", "--metrics-port=0"]
     done = subprocess.run([sys.executable, "-c", code, "serve", *options], capture_output=True, text=True, timeout=60)

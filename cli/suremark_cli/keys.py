@@ -15,13 +15,15 @@ File = Annotated[str, typer.Option("--keys", metavar="FILE", help="The file that
 def add(
     vendor: Vendor,
     file: File = "keys.yaml",
-    items: Annotated[list[str] | None, typer.Option("--item", metavar="ID", help="Default: every item.")] = None,
+    items: Annotated[list[str] | None, typer.Option("--item", metavar="ID", help="May be repeated.")] = None,
+    all_items: Annotated[bool, typer.Option("--all-items", help="Every item, now and later.")] = False,
 ) -> None:
-    """Make a key and print it. Only its hash is kept."""
+    """Make a key and print it. Only its hash is kept. By default it covers what the vendor's newest key does."""
     from suremark_services.router.access import add_key
 
-    print(add_key(file, vendor, items or []))
-    print(f"Give this key to {vendor}. It cannot be shown again.", file=sys.stderr)
+    key, entry = add_key(file, vendor, items or [], all_items)
+    print(key)
+    print(f"Give this key to {vendor}. It cannot be shown again. Its items: {_listed(entry.items)}.", file=sys.stderr)
 
 
 @app.command("list")
@@ -30,7 +32,7 @@ def list_keys(file: File = "keys.yaml") -> None:
     from suremark_cli.display import print_table
     from suremark_services.router.access import read_keys
 
-    rows = [(k.vendor, k.sha256[:12], "all" if k.items is None else ", ".join(k.items)) for k in read_keys(file)]
+    rows = [(k.vendor, k.sha256[:12], _listed(k.items)) for k in read_keys(file)]
     print_table(("vendor", "sha256", "items"), rows)
 
 
@@ -44,3 +46,7 @@ def revoke(
     from suremark_services.router.access import revoke_keys
 
     print(f"Revoked {revoke_keys(file, vendor, keep_newest)} key(s) of {vendor}.")
+
+
+def _listed(items: list[str] | str) -> str:
+    return items if isinstance(items, str) else ", ".join(items)

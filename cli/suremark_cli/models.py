@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from suremark.store import Manifest, Store
 
 app = typer.Typer(
-    help="List, show, revise, promote and roll back versions.", no_args_is_help=True, rich_markup_mode=None
+    help="List, show, revise, promote, roll back and retire versions.", no_args_is_help=True, rich_markup_mode=None
 )
 
 ItemId = Annotated[str, typer.Argument(metavar="ID")]
 Number = Annotated[int, typer.Argument(metavar="N")]
+ReasonOption = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. This is recorded.")]
 
 
 @app.callback()
@@ -69,7 +70,8 @@ def show(
     for entry in opened.history(item):
         details = " (forced)" * entry.forced + (f" by {entry.by}" if entry.by else "")
         reason = f": {entry.reason!r}" if entry.reason else ""
-        print(f"{entry.at:%Y-%m-%d %H:%M} UTC: {entry.action} to version {entry.version}{details}{reason}")
+        action = entry.action if entry.action == "retire" else f"{entry.action} to"
+        print(f"{entry.at:%Y-%m-%d %H:%M} UTC: {action} version {entry.version}{details}{reason}")
     print(f"Version {version} is {'live' if version == opened.live(item) else 'not live'}.")
 
 
@@ -125,7 +127,7 @@ def promote(
     item: ItemId,
     version: Number,
     force: Annotated[bool, typer.Option("--force", help="Even though it failed a gate. This is recorded.")] = False,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. This is recorded too.")] = None,
+    reason: ReasonOption = None,
     store: StoreOption = None,
 ) -> None:
     """Make a version the live one."""
@@ -139,6 +141,13 @@ def promote(
 def rollback(context: typer.Context, item: ItemId, store: StoreOption = None) -> None:
     """Go back to the version that was live before."""
     print(f"Version {_open(context, store).rollback(item)} of {item} is live.")
+
+
+@app.command()
+def retire(context: typer.Context, item: ItemId, reason: ReasonOption = None, store: StoreOption = None) -> None:
+    """Withdraw an item from the service. Its versions stay in the store."""
+    _open(context, store).retire(item, reason)
+    print(f"{item} is retired. To undo this: suremark models rollback {item}")
 
 
 def _facts(manifest: "Manifest") -> tuple[str, ...]:

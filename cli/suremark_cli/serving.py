@@ -35,8 +35,8 @@ def serve(
     from suremark.store import Store
     from suremark_services.logs import log_as_json
     from suremark_services.router import server
-    from suremark_services.router.access import Tls
     from suremark_services.router.lanes import Bounds
+    from suremark_services.router.tls import Tls
 
     def ready(address: str, metrics: str) -> None:
         print(f"SERVING on {address}, with metrics at http://{metrics}/metrics", flush=True)

@@ -4,8 +4,10 @@ import asyncio
 import hmac
 import logging
 import os
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
@@ -14,20 +16,22 @@ from ray.serve.grpc_util import RayServegRPCContext
 
 from suremark.api import wire
 from suremark.errors import ResponseError, SuremarkError
-from suremark.kinds import KINDS, Kind
+from suremark.kinds import KINDS
 from suremark.results import Reason, Response, Result
 from suremark.scoring.intake import Intake
 from suremark.store import Store
 from suremark.v1 import scoring_pb2 as pb
+from suremark_services import readiness
 from suremark_services.logs import where
-from suremark_services.protocol import EXPRESS, LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE
+from suremark_services.protocol import EXPRESS, LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE, STAMPS_HEADER, versions_in
 
 if TYPE_CHECKING:
-    from suremark.scoring.scorer import Prepared
+    from suremark.scoring.loading import Version
+    from suremark.scoring.scorer import Find, Prepared
 
 # A dynamic batch closes at about this many tokens: 64 drawings, or a few thousand short texts.
 BATCH_TOKENS = 2**17
-INTERNAL = ResponseError(Reason.INTERNAL, "the scorer failed on this response; its log says where")
+RETRY_SECONDS = 5
 
 log = logging.getLogger("ray.serve")
 T = TypeVar("T")
@@ -59,7 +63,8 @@ class Replica:
     cores, OpenMP sleeps between operations, which slows a small model by a quarter.
     """
 
-    def __init__(self, kind: str, store: str, threads: int | None) -> None:
+    def __init__(self, kind: str, store: str, threads: int | None, waits: bool) -> None:
+        """Serve gives up for good on a constructor that fails a few times, so this one waits until it can score."""
         import torch
 
         from suremark.scoring.scorer import Scorer
@@ -71,11 +76,23 @@ class Replica:
             raise SuremarkError(f"The scorers need the secret that the router sends. Set {SECRET_VARIABLE}.")
         self._thread, self._in_use = ThreadPoolExecutor(1), asyncio.Lock()
         self._scorer = Scorer(Store(store))
-        self._problems = self._thread.submit(self._warm, KINDS[kind]).result()
+        self._logged: set[str] = set()
+        new = serve.status().applications[serve.get_replica_context().app_name].status == "DEPLOYING"
+        while True:
+            found = self._thread.submit(readiness.load_live, self._scorer, KINDS[kind]).result()
+            self._log_once(*found.errors)
+            self._problems = [] if found.can_serve(whole=new and waits) else list(map(str, found.errors))
+            if not self._problems or (new and not waits):
+                break
+            time.sleep(RETRY_SECONDS)
 
     def problems(self) -> list[str]:
-        """Why this replica cannot score, where its kind has live items and not one of them loads."""
+        """Why this replica cannot score, if it was told not to wait until it can."""
         return self._problems
+
+    async def check_health(self) -> None:
+        """Serve replaces a replica whose check fails or hangs."""
+        await _in_own_thread(readiness.check_device, self._scorer.runtime)
 
     async def ScoreBatch(
         self, request: pb.ScoreBatchRequest, grpc_context: RayServegRPCContext
@@ -88,12 +105,17 @@ class Replica:
         chunk = [wire.decode_response(response) for response in request.responses]
         if not chunk:  # the router's probe
             return pb.ScoreBatchResponse()
+        find = self._finder(
+            dict(zip(versions_in(request.responses), headers.get(STAMPS_HEADER, "").split(), strict=False))
+        )
         try:
-            prepared = await _in_own_thread(self._scorer.prepare, chunk)
+            prepared = await _in_own_thread(self._scorer.prepare, chunk, find)
             results = await (self._express if headers.get(LANE_HEADER) == EXPRESS else self._bulk)(prepared)
         except Exception:  # Serve would log the message and send it on, and it may quote a response
             results = None
-        results = results or await _in_own_thread(self._bisect, chunk)
+        if not results:
+            await self.check_health()  # where the fault is this replica's, the router sends the chunk to another
+            results = await _in_own_thread(self._bisect, chunk, find)
         return pb.ScoreBatchResponse(results=map(wire.encode_result, results))
 
     @_batched
@@ -113,36 +135,38 @@ class Replica:
         except Exception:
             return [None] * len(chunks)
 
-    def _bisect(self, responses: list[Response]) -> list[Result]:
+    def _bisect(self, responses: list[Response], find: "Find") -> list[Result]:
         """Score a chunk that raised an error, so that only the responses that cause it fail."""
         try:
-            return self._scorer.score(responses)
+            return self._scorer.finish([self._scorer.prepare(responses, find)])[0]
         except Exception as error:
             if len(responses) > 1:
                 half = len(responses) // 2
-                return self._bisect(responses[:half]) + self._bisect(responses[half:])
+                return self._bisect(responses[:half], find) + self._bisect(responses[half:], find)
             log.error("Scoring failed: %s", where(error))
-            return [Intake.of(responses[0], None).failed(INTERNAL)]
+            return [Intake.of(responses[0], None).failed(ResponseError(Reason.INTERNAL, "the scorer failed"))]
 
-    def _warm(self, kind: Kind) -> list[str]:
-        store, live, problems = self._scorer.store, [], []
-        for item in store.items():
-            try:
-                if store.live(item) and store.manifest(item).item.response_kind is kind:
-                    live.append(item)
-            except SuremarkError as error:  # its kind is unknown, so it says nothing about this replica
-                log.error("%s", error)
-        for item in live:
-            try:
-                self._scorer.load(item)
-            except SuremarkError as error:
-                log.error("%s", error)
-                problems.append(str(error))
-        return problems if len(problems) == len(live) else []
+    def _finder(self, stamps: Mapping[tuple[str, int | None], str]) -> "Find":
+        """Finds the very versions that the router named, and logs why one does not load: callers are not told."""
+        from suremark.scoring.scorer import Unloadable
+
+        @cache
+        def find(item: str, version: int | None) -> "Version | Unloadable":
+            found = self._scorer.find(item, version, stamps.get((item, version)))
+            if isinstance(found, Unloadable):
+                self._log_once(found.error)
+            return found
+
+        return find
+
+    def _log_once(self, *errors: SuremarkError) -> None:
+        for message in {str(error) for error in errors} - self._logged:
+            log.error("%s", message)
+            self._logged.add(message)
 
 
 def application(args: Mapping[str, Any]) -> Any:
-    """What a Serve config imports. `args` has `kind`, `store` and optionally `threads` and `gpus`.
+    """What a Serve config imports. `args` has `kind`, `store` and optionally `threads`, `gpus` and `waits`.
 
     By default there is one replica, which shares its machine and so reserves little.
     """
@@ -154,4 +178,4 @@ def application(args: Mapping[str, Any]) -> Any:
         health_check_period_s=2,  # a dead replica is replaced only once a check has missed it
         logging_config={"enable_access_log": False, "encoding": "JSON"},
     )
-    return deployment.bind(args["kind"], args["store"], args.get("threads"))
+    return deployment.bind(args["kind"], args["store"], args.get("threads"), args.get("waits", True))

@@ -6,10 +6,16 @@ from suremark.limits import MAX_BATCH_BYTES, MAX_IMAGE_BYTES
 from suremark.results import Decision, ItemInfo, Reason, Response, Result, TraitResult
 from suremark.v1 import scoring_pb2 as pb
 
+SILENCE_SECONDS = 10
 CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", 2 * MAX_BATCH_BYTES),  # room to refuse a large batch in our own words
+    ("grpc.max_receive_message_length", 2 * MAX_BATCH_BYTES),
     ("grpc.enable_http_proxy", 0),  # student work goes only to the address that was named
     ("grpc.max_reconnect_backoff_ms", 2_000),
+    # While a call waits, a peer that has been silent this long is pinged, and has as long again to answer.
+    ("grpc.keepalive_time_ms", 1_000 * SILENCE_SECONDS),
+    ("grpc.keepalive_timeout_ms", 1_000 * SILENCE_SECONDS),
+    ("grpc.http2.ping_timeout_ms", 1_000 * SILENCE_SECONDS),  # gRPC waits for the longer of the two
+    ("grpc.http2.max_pings_without_data", 0),
 ]
 REQUEST_ID = "x-request-id"
 PUSHBACK = "grpc-retry-pushback-ms"  # on a refusal that a later try may escape

@@ -4,6 +4,8 @@ import hashlib
 import io
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,7 @@ import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from suremark.errors import ResponseError
-from suremark.limits import MAX_IMAGE_PIXELS, check_image_bytes
+from suremark.limits import TOO_MANY_PIXELS, check_image_bytes, check_image_size
 from suremark.results import Reason
 
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "GIF", "BMP", "HEIF")
@@ -42,20 +44,33 @@ class Page:
 
 def decode(data: bytes) -> Image.Image:
     """The image upright and at full resolution, as RGB or RGBA. The format is told by content."""
-    check_image_bytes(len(data))
-    too_large = ResponseError(Reason.TOO_LARGE, f"the image has more than {MAX_IMAGE_PIXELS // 10**6} megapixels")
-    try:
-        file = Image.open(io.BytesIO(data), formats=FORMATS)
-        if file.width * file.height > MAX_IMAGE_PIXELS:
-            raise too_large
+    with _opened(data) as file:
         # A phone's MPO file is one JPEG with previews or depth maps attached.
         if getattr(file, "is_animated", False) and file.format != "MPO":
             raise ResponseError(Reason.UNREADABLE, "the image has several pages or frames; send one")
         return _eight_bit(ImageOps.exif_transpose(file))
+
+
+def pixels_in(data: bytes) -> int:
+    """How many pixels `decode` would hold, from the file's header alone."""
+    try:
+        with _opened(data) as file:
+            return file.width * file.height
+    except ResponseError:
+        return 0
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    check_image_bytes(len(data))
+    try:
+        file = Image.open(io.BytesIO(data), formats=FORMATS)
+        check_image_size(*file.size)
+        yield file
     except ResponseError:
         raise
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise ResponseError(Reason.TOO_LARGE, TOO_MANY_PIXELS) from None
     except UnidentifiedImageError:
         raise ResponseError(Reason.UNREADABLE, _what_it_is(data)) from None
     except Exception:  # Pillow's decoders raise many types, and their messages can quote the file

@@ -9,6 +9,7 @@ _WITHIN_WORDS = re.compile("['`\u2018\u2019\u02bc\u00ad\u200b-\u200d\ufeff\u0300
 _BETWEEN_WORDS = re.compile(r"[\W_]+")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Mrs\.)(?<!Ms\.)(?<!Dr\.)(?:\s|(?=[A-Z][a-z ]))")
 _UNSPACED = re.compile(r"(?<!\S)\S{60,}")  # such as Chinese, or a link: it would drown the words beside it
+NORMALISED = 256  # characters at a time
 SHORTEST_SENTENCE, LONGEST_SENTENCE, OVERLAP = 3, 40, 12  # in words
 
 
@@ -28,8 +29,10 @@ class Passage:
 
 def words(text: str) -> str:
     """The text's words with one space between them, without case, accents, apostrophes or punctuation."""
-    plain = _WITHIN_WORDS.sub("", unicodedata.normalize("NFKD", text.replace("\u00b4", "").casefold()))
-    return _BETWEEN_WORDS.sub(" ", plain).strip()
+    folded = text.replace("\u00b4", "").casefold()
+    # Normalising sorts each run of combining marks in quadratic time. Their order is lost below in any case.
+    pieces = (unicodedata.normalize("NFKD", folded[k : k + NORMALISED]) for k in range(0, len(folded), NORMALISED))
+    return _BETWEEN_WORDS.sub(" ", _WITHIN_WORDS.sub("", "".join(pieces))).strip()
 
 
 def sentences(text: str) -> list[str]:

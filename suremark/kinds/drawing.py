@@ -1,8 +1,7 @@
 """Drawings, sent as image files."""
 
-import os
+import io
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import TYPE_CHECKING, cast
 
@@ -10,6 +9,7 @@ from PIL import Image
 
 from suremark.errors import ResponseError
 from suremark.inputs import drawings
+from suremark.inputs.decoders import on_decoders
 from suremark.kinds.kind import Costs, Kind, Screen, Screened, Setting, lacking
 from suremark.models.hyperparameters import Hyperparameters
 from suremark.results import Reason, Response
@@ -18,8 +18,6 @@ from suremark.screens import blank
 if TYPE_CHECKING:
     from suremark.models.backbone import Backbone, ImageBackbone
 
-# All items share these threads, which bounds the number of images that are held at full size.
-DECODERS = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
 LEAST_MEMORY = 2**19  # even a small file becomes a whole page
 TYPICAL_TOKENS = 2_048  # about 20 views of 100 inked patches
 
@@ -30,10 +28,10 @@ class DrawingScreen(Screen):
         self._starter_page = cache(self._fit_starter)
 
     def check(self, responses: Sequence[Response]) -> list[Screened]:
-        return list(DECODERS.map(self._check, responses))
+        return on_decoders(self._check, responses)
 
     def prepare(self, responses: Sequence[Response], backbone: "Backbone") -> list[Screened]:
-        return list(DECODERS.map(partial(self._prepare, size=cast("ImageBackbone", backbone).size), responses))
+        return on_decoders(partial(self._prepare, size=cast("ImageBackbone", backbone).size), responses)
 
     def _check(self, response: Response) -> Screened:
         image = self._read(response)
@@ -66,6 +64,11 @@ def _memory(response: Response) -> int:
     return 0 if response.image is None else max(len(response.image), LEAST_MEMORY)
 
 
+def _specimen() -> Response:
+    Image.radial_gradient("L").save(file := io.BytesIO(), "PNG")
+    return Response("", "", image=file.getvalue())
+
+
 DRAWING = Kind(
     name="drawing",
     title="Drawings",
@@ -74,6 +77,7 @@ DRAWING = Kind(
     screen=DrawingScreen,
     costs=Costs(
         express=4,
+        express_bytes=16 * 2**20,
         chunk=16,
         chunk_bytes=32 * 2**20,
         by_size=False,
@@ -81,6 +85,7 @@ DRAWING = Kind(
         memory=_memory,
         tokens=lambda _: TYPICAL_TOKENS,
     ),
+    specimen=_specimen,
     family="vit",
     default_backbone="vit_base_patch16_224.augreg2_in21k_ft_in1k",
     hyperparameters=Hyperparameters(epochs=8, learning_rate=7e-4),

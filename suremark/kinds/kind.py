@@ -53,7 +53,8 @@ class Screen(ABC):
 class Costs:
     """How many responses go together at each stage, and what one of them costs there."""
 
-    express: int  # a message with no more responses than this takes the router's express lane
+    express: int  # a message with no more responses than this takes the router's express lane,
+    express_bytes: int  # unless they are larger than this in all
     chunk: int  # the router sends a scorer this many at once: enough to fill it, few enough for callers to take turns
     chunk_bytes: int
     by_size: bool  # whether a chunk is scored faster when its responses are of like size
@@ -70,6 +71,7 @@ class Kind:
     own_keys: tuple[str, ...]  # the keys of the item file that only this kind takes
     screen: Callable[[Setting], Screen]
     costs: Costs
+    specimen: Callable[[], Response]  # one that reaches the model, for a replica to try itself on
 
     family: str  # of the backbones that can read it; see suremark.models.families
     default_backbone: str

@@ -75,6 +75,7 @@ TEXT = Kind(
     screen=TextScreen,
     costs=Costs(
         express=16,
+        express_bytes=2**13,
         chunk=512,
         chunk_bytes=2**17,
         by_size=True,
@@ -82,6 +83,7 @@ TEXT = Kind(
         memory=_memory,
         tokens=lambda text: text.length,
     ),
+    specimen=lambda: Response("", "", text="The particles move faster when the water is warm."),
     family="encoder",
     default_backbone="sentence-transformers/all-MiniLM-L6-v2",
     hyperparameters=Hyperparameters(epochs=5, learning_rate=6e-4, ngram_share=0.3, tricks=0.3),

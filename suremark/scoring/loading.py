@@ -1,12 +1,12 @@
 """Load stored versions so that they can score. Versions with the same backbone share one copy of it."""
 
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
-from functools import lru_cache
 
 import safetensors.torch
 
-from suremark.errors import SuremarkError
+from suremark.errors import SuremarkError, Unreachable
 from suremark.kinds import Screen, Setting
 from suremark.models import hub
 from suremark.models.adapter import Adapter
@@ -43,10 +43,25 @@ class Loader:
         self._backbones: dict[tuple[str, str], Backbone] = {}
         self._loading_backbone = threading.Lock()
         self._safety: SafetyScreen | None = None
-        self.load = lru_cache(LOADED_VERSIONS)(self._load)
+        self._loaded: OrderedDict[tuple[str, int], Version] = OrderedDict()  # the least recently used is first
+        self._keeping = threading.Lock()
 
-    def _load(self, item: str, number: int) -> Version:
-        manifest = self._store.manifest(item, number)
+    def load(self, item: str, number: int, stamp: str | None = None) -> Version:
+        """With a manifest's `stamp`, it is that very version, even if the item has been deleted and made again."""
+        version = self._loaded.get(key := (item, number))
+        if version is None or stamp not in (None, version.manifest.stamp):
+            manifest = self._store.manifest(item, number)
+            if stamp not in (None, manifest.stamp):
+                raise Unreachable(f"{item} has just been replaced in the store. Send the response again.")
+            version = self._load(manifest)
+        with self._keeping:
+            self._loaded[key] = version
+            self._loaded.move_to_end(key)
+            if len(self._loaded) > LOADED_VERSIONS:
+                self._loaded.popitem(last=False)
+        return version
+
+    def _load(self, manifest: Manifest) -> Version:
         rubric, model, backbone = manifest.item, manifest.model, self._backbone(manifest)
         tensors = safetensors.torch.load(self._store.read(manifest, WEIGHTS))
         adapter = Adapter.from_tensors(tensors, model.skip_blank).to(self._runtime)

@@ -51,8 +51,21 @@ class Scorer:
         """Load the version (by default the live one), or raise why it cannot score."""
         return self.load(item, version).manifest.info()
 
-    def load(self, item: str, version: int | None = None) -> Version:
-        return self._loader.load(item, self.store.manifest(item).version if version is None else version)
+    def load(self, item: str, version: int | None = None, stamp: str | None = None) -> Version:
+        """A version that is named by its number stays loaded, and needs the store no more."""
+        if version is None:
+            live = self.store.manifest(item)
+            version, stamp = live.version, live.stamp
+        return self._loader.load(item, version, stamp)
+
+    def find(self, item: str, version: int | None, stamp: str | None = None) -> Version | Unloadable:
+        """The same, with an error as a value."""
+        try:
+            return self.load(item, version, stamp)
+        except SuremarkError as error:
+            with suppress(SuremarkError):
+                return Unloadable(self.store.manifest(item, version), error)
+            return Unloadable(None, error)
 
     def score(self, responses: Iterable[Response]) -> list[Result]:
         """One result for each response, in order. A bad response gives an error result and raises nothing."""
@@ -60,7 +73,7 @@ class Scorer:
 
     def stream(self, responses: Iterable[Response]) -> Iterator[Result]:
         """The same, holding two batches in memory at a time. An item keeps its version to the end."""
-        pinned = lru_cache(LOADED_VERSIONS)(self._find)
+        pinned = lru_cache(LOADED_VERSIONS)(self.find)
         with ThreadPoolExecutor(1) as decoder:  # it prepares the next batch while the model works on this one
             ahead = (decoder.submit(self.prepare, batch, pinned) for batch in response_batches(responses))
             for current, _ in pairwise(chain(ahead, [None])):
@@ -69,7 +82,7 @@ class Scorer:
 
     def prepare(self, batch: Sequence[Response], find: Find | None = None) -> Prepared:
         """The first half of scoring: find the versions, then clean and screen the responses."""
-        find = find or lru_cache(LOADED_VERSIONS)(self._find)
+        find = find or lru_cache(LOADED_VERSIONS)(self.find)
         prepared: dict[int, Result | Waiting] = {}
         rows_of = defaultdict(list)
         for row, response in enumerate(batch):
@@ -89,14 +102,6 @@ class Scorer:
         waiting = _with_alerts([entry for entry in chain.from_iterable(batches) if isinstance(entry, Waiting)])
         results = map(self._result, waiting, _predictions(waiting))
         return [[entry if isinstance(entry, Result) else next(results) for entry in batch] for batch in batches]
-
-    def _find(self, item: str, version: int | None) -> Version | Unloadable:
-        try:
-            return self.load(item, version)
-        except SuremarkError as error:
-            with suppress(SuremarkError):
-                return Unloadable(self.store.manifest(item, version), error)
-            return Unloadable(None, error)
 
     def _result(self, entry: Waiting, prediction: Prediction | None) -> Result:
         manifest, screens = entry.version.manifest, Screens(entry.intake.alert, entry.screened.reason)

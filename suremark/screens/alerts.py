@@ -10,7 +10,7 @@ from importlib.resources import files
 
 from suremark.inputs.markup import clean
 from suremark.inputs.texts import words
-from suremark.limits import MAX_TEXT_CHARACTERS
+from suremark.limits import MAX_SEARCHED_CHARACTERS, MAX_TEXT_CHARACTERS
 
 _LISTED = files(__package__).joinpath("alerts.txt").read_text(encoding="utf-8").splitlines()
 DEFAULT_PHRASES = [line for line in _LISTED if line and not line.startswith("#")]
@@ -18,7 +18,7 @@ DEFAULT_PHRASES = [line for line in _LISTED if line and not line.startswith("#")
 
 def needs_a_reader(text: str, extra_phrases: Sequence[str] = ()) -> bool:
     """`text` is as it was sent. Markup may divide a phrase or hide one, so it is searched with and without."""
-    forms = {text, clean(text[:MAX_TEXT_CHARACTERS]).text}
+    forms = {text[:MAX_SEARCHED_CHARACTERS], clean(text[:MAX_TEXT_CHARACTERS]).text}
     return any(_pattern(tuple(extra_phrases)).search(f" {words(form)} ") for form in forms if form)
 
 

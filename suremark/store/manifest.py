@@ -4,11 +4,12 @@ So that releases can run side by side during an upgrade, a key that is added to 
 None, meaning "as before". None is never written, so only the versions that use the new key are closed to older readers.
 """
 
+import hashlib
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from suremark.items import Policy, Rubric, Table
 from suremark.results import ItemInfo
@@ -125,6 +126,18 @@ class Manifest(Binding):
     comparison: Comparison | None = None
     training: TrainingRecord
     validation: dict[str, Any]  # the report's figures, as `suremark evaluate --json` gives them; they are only shown
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        shares = {name: len(found) for name, found in self.expected.level_shares.items()}
+        if WEIGHTS not in self.files or shares != {name: len(levels) for name, levels in self.item.levels.items()}:
+            raise ValueError("its parts do not agree")
+        return self
+
+    @property
+    def stamp(self) -> str:
+        """Tells this version from one of the same number that its item had before it was deleted and made again."""
+        return hashlib.sha256(f"{self.created.timestamp()} {self.files[WEIGHTS].sha256}".encode()).hexdigest()[:8]
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1, exclude_none=True)

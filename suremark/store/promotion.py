@@ -6,14 +6,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from suremark.errors import NotLive
 from suremark.store.manifest import HELD_OUT, Manifest, Outcome
 
 
 class Promotion(BaseModel):
     """One change of an item's live version."""
 
-    version: int
-    action: Literal["promote", "rollback"]
+    version: int  # that goes live, or that is retired
+    action: Literal["promote", "rollback", "retire"]
     forced: bool = False  # whether the version had not passed its gates
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     by: str | None = None  # the login name of whoever made the change
@@ -21,27 +22,38 @@ class Promotion(BaseModel):
 
 
 def live_version(history: Sequence[Promotion]) -> int | None:
-    return history[-1].version if history else None
+    return history[-1].version if history and history[-1].action != "retire" else None
+
+
+def retired(item: str) -> NotLive:
+    return NotLive(f"{item} has been retired. To score it again: suremark models rollback {item}")
 
 
 def standing(history: Sequence[Promotion]) -> list[Promotion]:
-    """The promotions that no rollback has undone, oldest first."""
+    """The changes that no rollback has undone, oldest first."""
     kept: list[Promotion] = []
     for entry in history:
-        kept = [*kept, entry] if entry.action == "promote" else kept[:-1]
+        kept = kept[:-1] if entry.action == "rollback" else [*kept, entry]
     return kept
+
+
+def before_the_last(history: Sequence[Promotion]) -> Promotion | None:
+    """The promotion that a rollback would go back to."""
+    earlier = standing(history)[-2:-1]
+    return earlier[0] if earlier and earlier[0].action == "promote" else None
 
 
 def may_go_live(manifest: Manifest, history: Sequence[Promotion], replace: bool) -> bool:
     """Whether a version that was just made goes live with nobody's further say.
 
     It must pass its gates. If another is live, it must be asked to `replace` that one, and be shown to be no worse.
+    An item that has been retired comes back only when asked, too.
     """
     if manifest.blockers or manifest.version in [entry.version for entry in history]:  # it may have been rolled back
         return False
     comparison, live = manifest.comparison, live_version(history)
     if live is None:
-        return True
+        return replace or not history
     return replace and comparison is not None and (comparison.version, comparison.outcome) == (live, Outcome.NO_WORSE)
 
 

@@ -57,7 +57,9 @@ class Store:
         versions = self.versions(item)
         if not versions:
             raise UnknownItem(f"The store has no item {item!r}. Train it, or check `suremark models list`.")
-        if version is None and (version := self.live(item)) is None:
+        if version is None and (version := promotion.live_version(history := self.history(item))) is None:
+            if history:
+                raise promotion.retired(item)
             raise NotLive(f"{item} has no live version. {promotion.status(self.manifest(item, versions[-1]), None)}")
         if version not in versions:
             raise UnknownItem(f"{item} has no version {version}. Its latest is {versions[-1]}.")
@@ -135,21 +137,31 @@ class Store:
         self._record(manifest, history, entry)
 
     def rollback(self, item: str) -> int:
-        """Undo the latest promotion that still stands, and return the version that is live again."""
+        """Undo the latest promotion or retirement that still stands, and return the version that is live again."""
         history = self.history(item)
         if not history:
             self.manifest(item)  # raises why the item has no live version
-        standing = promotion.standing(history)
-        if len(standing) < 2:
-            raise SuremarkError(f"No version of {item} was live before this one. Promote the one that you want.")
-        entry = Promotion(version=standing[-2].version, action="rollback", forced=standing[-2].forced)
+        if (earlier := promotion.before_the_last(history)) is None:
+            raise SuremarkError(f"No version of {item} was live just before this one. Promote the one that you want.")
+        entry = Promotion(version=earlier.version, action="rollback", forced=earlier.forced)
         self._record(self.manifest(item, entry.version), history, entry)
         return entry.version
 
+    def retire(self, item: str, reason: str | None = None) -> None:
+        """Leave the item with no live version. Its versions stay, and need not be readable."""
+        history = self.history(item)
+        if not history:
+            self.manifest(item)  # raises why the item has no live version
+        if (live := promotion.live_version(history)) is not None:
+            self._append(item, history, Promotion(version=live, action="retire", reason=reason))
+
     def _record(self, manifest: Manifest, seen: list[Promotion], entry: Promotion) -> None:
-        """Make the version live, if its files are whole and the history is still the one that was `seen`."""
-        item = manifest.item.id
+        """Make the version live, if its files are whole."""
         self.check_files(manifest)
+        self._append(manifest.item.id, seen, entry)
+
+    def _append(self, item: str, seen: list[Promotion], entry: Promotion) -> None:
+        """Add to the history, if it is still the one that was `seen`."""
         entry = entry.model_copy(update={"by": _user()})
         try:
             files.create(self._at(item, "promotions", f"{len(seen) + 1}.json"), entry.model_dump_json().encode())

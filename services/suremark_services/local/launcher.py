@@ -51,13 +51,14 @@ def private_environment(home: Path) -> dict[str, str]:
 @asynccontextmanager
 async def local_ray(store: str) -> AsyncIterator[LocalRay]:
     """Yields once the scorers have loaded the live versions."""
-    # Ray puts sockets here, whose paths must be short; the user's TMPDIR may not be.
+    # Ray puts sockets here, whose paths must be short; the user's TMPDIR may not be. It opens its own folder to
+    # everyone, so that lies inside this private one.
     with tempfile.TemporaryDirectory(prefix="suremark-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         secret, log = secrets.token_hex(32), Path(scratch, "head.log")
         reading, writing = os.pipe()
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-m", "suremark_services.local.head", store, str(writing), scratch),
+                *(sys.executable, "-m", "suremark_services.local.head", store, str(writing), f"{scratch}/ray"),
                 env=private_environment(Path(scratch)) | {SECRET_VARIABLE: secret},
                 stdin=subprocess.PIPE,
                 stdout=output,

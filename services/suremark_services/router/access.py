@@ -1,29 +1,31 @@
-"""Who may call: vendors' API keys, stored hashed, and the router's certificate."""
+"""Who may call, and for which items: vendors' API keys, stored hashed. No accident to their file widens access."""
 
 import hashlib
 import logging
 import secrets
-import ssl
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Final, Literal
 
-import grpc
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from suremark import files
 from suremark.errors import Missing, SuremarkError
 
+ALL: Final = "all"
+
 log = logging.getLogger(__name__)
 
 
 class Key(BaseModel):
+    """The hash is written last, so that a file that is cut short cannot leave a key without its limits."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     vendor: str = Field(min_length=1)
+    items: list[str] | Literal["all"] = ALL  # release 0.1 wrote nothing for a key that covers every item
     sha256: str = Field(pattern="^[0-9a-f]{64}$")  # a key is 256 random bits, so it needs no slow hash
-    items: list[str] | None = None  # None allows every item
 
 
 @dataclass(frozen=True)
@@ -36,45 +38,62 @@ class Caller:
 
 
 class Keys:
-    """A keys file, as it last stood when it could be read."""
+    """A keys file, as it last stood when it was whole."""
 
     def __init__(self, location: str) -> None:
         self._location, self._problem = location, ""
-        self._callers = _callers(read_keys(location))
+        self._callers: dict[str, Caller] = {}
+        self._take(read_keys(location))
 
     def refresh(self) -> None:
         try:
-            self._callers, self._problem = _callers(read_keys(self._location)), ""
+            data = files.read(self._location)
+            if self._callers and not data.strip():
+                raise SuremarkError(f"{self._location} is empty. To revoke every key, write [] in it.")
+            self._take(_parsed(data, self._location))
         except SuremarkError as error:
-            if self._problem != str(error):
-                log.error("Keeping the keys already known. %s", error)
-            self._problem = str(error)
+            self._report(f"Keeping the keys already known. {error}")
 
     def caller(self, key: str) -> Caller | None:
         return self._callers.get(_hashed(key))
 
+    def _take(self, keys: Sequence[Key]) -> None:
+        for key in keys:
+            known = self._callers.get(key.sha256)
+            if known and known.items is not None and "items" not in key.model_fields_set:
+                raise SuremarkError(
+                    f"A key of {key.vendor} has lost its items, so {self._location} may be cut short. "
+                    "To let it score every item, write `items: all`."
+                )
+        self._callers = {
+            key.sha256: Caller(key.vendor, None if key.items == ALL else frozenset(key.items)) for key in keys
+        }
+        self._report("" if keys else f"{self._location} holds no keys, so every call is refused.")
+
+    def _report(self, problem: str) -> None:
+        if problem and problem != self._problem:
+            log.error("%s", problem)
+        self._problem = problem
+
 
 def read_keys(location: str) -> list[Key]:
-    try:
-        entries = yaml.load(files.read(location), yaml.BaseLoader)  # so that the item 007 stays a name
-        return TypeAdapter(list[Key]).validate_python(entries or [])
-    except (ValueError, yaml.YAMLError):  # their messages would quote a key that was pasted in by mistake
-        raise SuremarkError(
-            f"{location} is not a keys file: a list of vendor, sha256 and items. Write it with `suremark keys add`."
-        ) from None
+    return _parsed(files.read(location), location)
 
 
-def add_key(location: str, vendor: str, items: Sequence[str]) -> str:
-    """Make a key, store its hash, and return it."""
+def add_key(location: str, vendor: str, items: Sequence[str], all_items: bool = False) -> tuple[str, Key]:
+    """Make a key and store its hash. Unless told what it covers, it covers what the vendor's newest key does."""
     if not vendor.strip():
         raise SuremarkError("The vendor's name is empty. Give one.")
+    if items and all_items:
+        raise SuremarkError("Give --item or --all-items, but not both.")
     try:
         keys = read_keys(location)
     except Missing:
         keys = []
     key = f"sm_{secrets.token_urlsafe(32)}"
-    _write(location, [*keys, Key(vendor=vendor, sha256=_hashed(key), items=list(items) or None)])
-    return key
+    entry = Key(vendor=vendor, items=ALL if all_items else list(items) or _inherited(keys, vendor), sha256=_hashed(key))
+    _write(location, [*keys, entry])
+    return key, entry
 
 
 def revoke_keys(location: str, vendor: str, keep_newest: bool) -> int:
@@ -87,49 +106,22 @@ def revoke_keys(location: str, vendor: str, keep_newest: bool) -> int:
     return len(revoked)
 
 
-@dataclass(frozen=True)
-class Tls:
-    """PEM files. With `client_ca`, callers must show a certificate that it signed."""
-
-    certificate: str
-    key: str
-    client_ca: str | None = None
-
-    @classmethod
-    def of(cls, certificate: str | None, key: str | None, client_ca: str | None) -> Self | None:
-        if certificate and key:
-            return cls(certificate, key, client_ca)
-        if certificate or key or client_ca:
-            raise SuremarkError("TLS needs both --tls-cert and --tls-key.")
-        return None
-
-    def credentials(self) -> grpc.ServerCredentials:
-        """The files are read again for each new connection, so a renewed certificate needs no restart."""
-
-        def renewed() -> grpc.ServerCertificateConfiguration | None:
-            try:
-                return self._read()
-            except SuremarkError:  # they are being replaced; the last good ones stay in use
-                return None
-
-        return grpc.dynamic_ssl_server_credentials(self._read(), renewed, bool(self.client_ca))  # type: ignore[arg-type]
-
-    def _read(self) -> grpc.ServerCertificateConfiguration:
-        try:
-            check = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            check.load_cert_chain(self.certificate, self.key, password="")
-            if self.client_ca:
-                check.load_verify_locations(self.client_ca)
-        except OSError as error:
-            raise SuremarkError(
-                f"Cannot use the TLS files ({error.strerror}). Give a PEM certificate and its own unencrypted key."
-            ) from None
-        pair = (files.read(self.key), files.read(self.certificate))
-        return grpc.ssl_server_certificate_configuration([pair], files.read(self.client_ca) if self.client_ca else None)
+def _inherited(keys: Sequence[Key], vendor: str) -> list[str] | Literal["all"]:
+    if theirs := [key for key in keys if key.vendor == vendor]:
+        return theirs[-1].items
+    if any(key.items != ALL for key in keys):  # or a mistyped name would get a key to other vendors' items
+        raise SuremarkError(f"{vendor} has no key yet, and other keys are limited. Give --item, or --all-items.")
+    return ALL
 
 
-def _callers(keys: Iterable[Key]) -> dict[str, Caller]:
-    return {key.sha256: Caller(key.vendor, None if key.items is None else frozenset(key.items)) for key in keys}
+def _parsed(data: bytes, location: str) -> list[Key]:
+    try:
+        entries = yaml.load(data, yaml.BaseLoader)  # so that the item 007 stays a name
+        return TypeAdapter(list[Key]).validate_python(entries or [])
+    except (ValueError, RecursionError, yaml.YAMLError):  # their messages would quote a key pasted in by mistake
+        raise SuremarkError(
+            f"{location} is not a keys file: a list of vendor, items and sha256. Write it with `suremark keys add`."
+        ) from None
 
 
 def _hashed(key: str) -> str:
@@ -137,5 +129,4 @@ def _hashed(key: str) -> str:
 
 
 def _write(location: str, keys: Iterable[Key]) -> None:
-    entries = [key.model_dump(exclude_none=True) for key in keys]
-    files.write(location, yaml.safe_dump(entries, sort_keys=False).encode())
+    files.write(location, yaml.safe_dump([key.model_dump() for key in keys], sort_keys=False).encode())

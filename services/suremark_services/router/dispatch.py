@@ -1,15 +1,15 @@
-"""One message, from its responses to its results: stamp versions, split by kind, forward, and restore the order."""
+"""One message, from its responses to its reply: stamp versions, split by kind, forward, and restore the order."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 from suremark.api import wire
 from suremark.errors import ResponseError, SuremarkError
 from suremark.kinds import Kind
-from suremark.limits import MAX_BATCH_BYTES, MAX_BATCH_RESPONSES
 from suremark.results import Decision, Reason
 from suremark.scoring.batching import batches
 from suremark.scoring.intake import Intake
@@ -17,21 +17,31 @@ from suremark.store import Manifest
 from suremark.v1 import scoring_pb2 as pb
 from suremark_services.protocol import BULK, EXPRESS
 from suremark_services.router.access import Caller
-from suremark_services.router.catalog import Catalog
+from suremark_services.router.accounts import Account, Overloaded
+from suremark_services.router.catalog import UNLOADABLE, Catalog
 from suremark_services.router.lanes import Lane, Lanes
+from suremark_services.router.messages import RESULT_BYTES, Message
 from suremark_services.router.metrics import Metrics
-from suremark_services.router.upstream import ScorerConnection
+from suremark_services.router.upstream import UNAVAILABLE, ScorerConnection
 
-RESULT_BYTES = 1_024  # what a response costs the queue beyond its own size
 FORBIDDEN = ResponseError(Reason.FORBIDDEN, "this key does not cover that item")
+# The failures that are the service's own, and what the caller is told in place of a scorer's words.
+OURS: dict[str, SuremarkError] = {
+    Reason.MODEL_UNAVAILABLE: UNLOADABLE,
+    Reason.UNAVAILABLE: UNAVAILABLE,
+    Reason.INTERNAL: ResponseError(Reason.INTERNAL, "the scorer failed on this response; its log says where"),
+}
+ROW_WORK = 64  # routing a response, or recording its result, is like reading this many bytes
+FAILED_AT_ONCE, FAILED_BYTES = 256, 2**15  # a caller's failures are made in pieces, which can be cancelled between
 
 
-class TooLarge(SuremarkError):
-    """A message is past the limits."""
+@dataclass
+class Routed:
+    """A message, with what has been found for each of its rows."""
 
-
-class Overloaded(SuremarkError):
-    """A queue is full."""
+    message: Message
+    found: list[Manifest | SuremarkError]
+    rows_of: dict[Kind, list[int]]
 
 
 @dataclass(frozen=True)
@@ -40,85 +50,90 @@ class Dispatcher:
     scorers: Mapping[Kind, ScorerConnection]
     metrics: Metrics
 
-    def submit(
-        self, responses: Sequence[pb.Response], caller: Caller, catalog: Catalog
-    ) -> asyncio.Task[list[pb.Result]]:
-        """Queue the message or refuse it, at once. Cancelling the task stops its work and frees its place."""
-        sizes = [response.ByteSize() for response in responses[: MAX_BATCH_RESPONSES + 1]]
-        if len(sizes) > MAX_BATCH_RESPONSES or sum(sizes) > MAX_BATCH_BYTES:
-            raise TooLarge(
-                f"A message takes at most {MAX_BATCH_RESPONSES:,} responses and {MAX_BATCH_BYTES // 2**20} MB. "
-                "Send more as several messages of one ScoreStream."
-            )
-        found = [
-            catalog.find(r.item, r.version if r.HasField("version") else None)
-            if caller.may_score(r.item)
-            else FORBIDDEN
-            for r in responses
-        ]
-        rows_of = defaultdict(list)
-        for row, manifest in enumerate(found):
-            if isinstance(manifest, Manifest):
-                responses[row].version = manifest.version
-                rows_of[manifest.item.response_kind].append(row)
-        queued = {self.lanes.choose(kind, len(rows)): rows for kind, rows in rows_of.items()}
-        size = sum(sizes) + RESULT_BYTES * len(sizes)  # the whole message is held until its last result
+    async def submit(self, message: Message, caller: Caller, account: Account, catalog: Catalog) -> asyncio.Task[bytes]:
+        """Queue the message or refuse it. Cancelling the task stops its work and frees its place."""
+        routed = await account.work(ROW_WORK * len(message.sizes), _route, message, caller, catalog)
+        queued = {
+            self.lanes.choose(kind, len(rows), sum(message.sizes[row] for row in rows)): rows
+            for kind, rows in routed.rows_of.items()
+        }
+        size = message.size  # the whole message is held until its last result
         if not all(lane.has_room(caller.name, size) for lane in queued):
-            raise Overloaded("The service is overloaded. Send the message again after a pause.")
+            raise Overloaded
 
         def leave(_: object) -> None:
+            message.responses.clear()  # a cancelled task's frames can hold it for long
             for lane in queued:
                 lane.leave(caller.name, size)
 
         for lane in queued:
             lane.enter(caller.name, size)
-        task = asyncio.create_task(self._score(responses, sizes, found, queued, caller))
+        task = asyncio.create_task(self._score(routed, queued, caller, account))
         task.add_done_callback(leave)
         return task
 
-    async def _score(
-        self,
-        responses: Sequence[pb.Response],
-        sizes: list[int],
-        found: list[Manifest | SuremarkError],
-        queued: dict[Lane, list[int]],
-        caller: Caller,
-    ) -> list[pb.Result]:
-        started = time.perf_counter()
-        answers: list[pb.Result | Manifest | SuremarkError] = list(found)
-        alerts = [False] * len(responses)  # that a scorer raised, which stand even where it then failed
+    async def _score(self, routed: Routed, queued: dict[Lane, list[int]], caller: Caller, account: Account) -> bytes:
+        started, message, found = time.perf_counter(), routed.message, routed.found
+        results: dict[int, pb.Result] = {}
+        failures = {row: error for row, error in enumerate(found) if isinstance(error, SuremarkError)}
 
         async def forward(lane: Lane, chunks: Iterator[list[int]]) -> None:
             for rows in chunks:
                 async with lane.turn(caller.name):
-                    replies = await self.scorers[lane.kind].score(lane.name, [responses[row] for row in rows])
+                    chunk = [(message.responses[row], cast(Manifest, found[row])) for row in rows]
+                    replies = await self.scorers[lane.kind].score(lane.name, chunk)
+                del chunk
                 for row, reply in zip(rows, replies, strict=True):
-                    # A scorer that failed may not have read the item's alert phrases, so errors are made here.
-                    failed = isinstance(reply, pb.Result) and reply.decision == Decision.ERROR
-                    answers[row] = ResponseError(Reason(reply.reason), reply.detail) if failed else reply
-                    alerts[row] = isinstance(reply, pb.Result) and reply.alert
+                    if isinstance(reply, ResponseError):
+                        failures[row] = reply
+                        continue
+                    results[row] = reply
+                    if reply.reason in OURS:  # the scorer may not have read the item's alert phrases
+                        failures[row] = OURS[reply.reason]
 
         async with asyncio.TaskGroup() as forwarding:
             for lane, rows in queued.items():
                 costs = lane.kind.costs
                 if costs.by_size:
-                    rows.sort(key=sizes.__getitem__)
-                chunks = batches(rows, costs.chunk, sizes.__getitem__, costs.chunk_bytes)
+                    rows.sort(key=message.sizes.__getitem__)
+                chunks = batches(rows, costs.chunk, message.sizes.__getitem__, costs.chunk_bytes)
                 for _ in range(min(lane.width, len(rows))):
                     forwarding.create_task(forward(lane, chunks))
 
-        def result(response: pb.Response, manifest: object, answer: object, alert: bool) -> pb.Result:
-            if isinstance(answer, pb.Result):
-                return answer
-            assert isinstance(answer, SuremarkError)
-            known = manifest if isinstance(manifest, Manifest) else None
-            intake = Intake.of(wire.decode_response(response), known)
-            return wire.encode_result(replace(intake, alert=alert or intake.alert).failed(answer))
+        def fail(rows: list[int]) -> None:
+            for row in rows:
+                manifest = found[row]
+                known = manifest if isinstance(manifest, Manifest) else None
+                intake = Intake.of(wire.decode_response(message.responses[row]), known)
+                alert = intake.alert or (row in results and results[row].alert)
+                results[row] = wire.encode_result(replace(intake, alert=alert).failed(failures[row]))
 
-        results = map(result, responses, found, answers, alerts)
-        # Screening many failed texts for alerts takes seconds, which other callers must not wait for.
-        all_answered = all(isinstance(answer, pb.Result) for answer in answers)
-        ordered = list(results) if all_answered else await asyncio.to_thread(list, results)
-        slowest = BULK if any(lane.name == BULK for lane in queued) else EXPRESS
-        self.metrics.record(ordered, slowest, time.perf_counter() - started)
-        return ordered
+        for rows in batches(failures, FAILED_AT_ONCE, message.sizes.__getitem__, FAILED_BYTES):
+            await account.work(sum(message.sizes[row] + ROW_WORK for row in rows), fail, rows)
+        lane_name = BULK if any(lane.name == BULK for lane in queued) else EXPRESS
+
+        def reply() -> tuple[bytes, int]:
+            """With the bytes that the caller has wasted."""
+            ordered = [results[row] for row in range(len(found))]
+            for row, digest in message.digests.items():
+                ordered[row].sha256 = digest
+            self.metrics.record(ordered, lane_name, time.perf_counter() - started)
+            wasted = (row for row, r in enumerate(ordered) if r.decision == Decision.ERROR and r.reason not in OURS)
+            data = pb.ScoreBatchResponse(results=ordered).SerializeToString()  # a ScoreStreamResponse is alike
+            return data, sum(message.sizes[row] + RESULT_BYTES for row in wasted)
+
+        data, wasted = await account.work(ROW_WORK * len(found), reply)
+        account.waste(wasted)
+        return data
+
+
+def _route(message: Message, caller: Caller, catalog: Catalog) -> Routed:
+    routed = Routed(message, [], defaultdict(list))
+    for row, response in enumerate(message.responses):
+        version = response.version if response.HasField("version") else None
+        found = catalog.find(response.item, version) if caller.may_score(response.item) else FORBIDDEN
+        routed.found.append(found)
+        if isinstance(found, Manifest):
+            response.version = found.version
+            routed.rows_of[found.item.response_kind].append(row)
+    return routed

@@ -45,6 +45,7 @@ class Metrics:
         self._views = histogram("views", "Views that a drawing took", "item", VIEWS)
         self._deferral = gauge("expected_deferral_rate", "The share deferred in validation", "item", "version")
         self._shares = gauge("expected_level_share", "A level's share of those given in validation", *by_level)
+        self.loading = gauge("versions_loading", "Promoted versions that the replicas have yet to load")
         # Prometheus sees no increase in a series that first appears at 1, and would miss the first safety alert.
         self._alerts.labels("")
         for method in METHODS:

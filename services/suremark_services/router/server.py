@@ -3,33 +3,48 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from prometheus_client import start_http_server
 
 from suremark.api import wire
 from suremark.errors import SuremarkError
 from suremark.kinds import KINDS
+from suremark.limits import MAX_BATCH_BYTES
 from suremark.store import Store
 from suremark_services.local.launcher import local_ray
 from suremark_services.logs import where
 from suremark_services.protocol import SECRET_VARIABLE
-from suremark_services.router.access import Keys, Tls
-from suremark_services.router.calls import SERVICE, Router
-from suremark_services.router.catalog import Catalog
+from suremark_services.router.access import Keys
+from suremark_services.router.calls import LONGEST_QUESTION, Calls
 from suremark_services.router.dispatch import Dispatcher
 from suremark_services.router.lanes import Bounds, Lanes
+from suremark_services.router.memory import guard_memory
 from suremark_services.router.metrics import Metrics
+from suremark_services.router.public import health_handler, reflection_handler
+from suremark_services.router.rollout import Rollout
+from suremark_services.router.scoring import SERVICE, Router
+from suremark_services.router.tls import Tls
 from suremark_services.router.upstream import Proxy, ScorerConnection
 
-REFRESH_SECONDS = 1
+REVIEW_SECONDS = 1
 DRAIN_SECONDS = 600
-MOST_CALLS = 2_048
+MOST_CALLS = 8_192  # of all callers together
+ASKS_A_CHUNK = 3  # with 3 chunks in flight for each replica, one replica in 8,000 misses a call to load a version
+SWITCH_SECONDS = 0.001  # the longest that the event loop waits for Python's lock, while a thread works for a caller
+SERVER_OPTIONS = {
+    "grpc.so_reuseport": 0,  # or a second service on the same port would silently take half the calls
+    "grpc.keepalive_time_ms": 60_000,  # frees what a caller who has vanished was holding
+    "grpc.http2.max_pings_without_data": 0,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.min_ping_interval_without_data_ms": 500 * wire.SILENCE_SECONDS,  # that callers must leave
+    "grpc.max_connection_age_ms": 300_000,  # so that new routers get traffic; calls in flight are left to finish
+}
 LIVENESS = "liveness"  # a health check that passes for as long as the router runs
 
 Status = health_pb2.HealthCheckResponse
@@ -79,10 +94,13 @@ def serve(settings: Settings, ready: Ready) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
         asyncio.run(until_signalled())
     except ExceptionGroup as group:
-        cause = group.exceptions[0]
+        cause: BaseException = group
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
         message = str(cause) if isinstance(cause, SuremarkError) else f"The router failed: {where(cause)}."
         raise SuremarkError(message) from None
 
@@ -91,8 +109,11 @@ async def run(settings: Settings, ready: Ready, hurry: asyncio.Event) -> None:
     """Serve until cancelled."""
     store, keys = settings.store, Keys(settings.keys) if settings.keys else None
     store.items()  # a store that cannot be read fails now, with its cause
-    server, port = _listening(settings, settings.port, "--port", settings.tls)
-    probes = None if settings.health_port is None else _listening(settings, settings.health_port, "--health-port")[0]
+    # There is room to refuse a batch that is a little too large in our own words.
+    server, port = _listening(settings, settings.port, "--port", MAX_BATCH_BYTES + 2**23, settings.tls)
+    probes = None
+    if settings.health_port is not None:
+        probes, _ = _listening(settings, settings.health_port, "--health-port", LONGEST_QUESTION)
 
     async with AsyncExitStack() as stack:
         lanes, proxy = Lanes(settings.bounds), Proxy()
@@ -107,22 +128,24 @@ async def run(settings: Settings, ready: Ready, hurry: asyncio.Event) -> None:
         ray = None if settings.scorers else await stack.enter_async_context(local_ray(store.location))
         address, secret = (ray.address, ray.secret) if ray else (settings.scorers or "", os.environ[SECRET_VARIABLE])
         await stack.enter_async_context(proxy.connect(address, secret))
-        router = Router(Catalog().refreshed(store), Dispatcher(lanes, scorers, metrics), keys)
-        metrics.expect(router.catalog.live.values())
+        rollout = Rollout(store, scorers, ASKS_A_CHUNK * settings.bounds.chunks_in_flight, metrics)
+        calls = Calls(keys, settings.bounds, metrics)
+        router = Router(lambda: rollout.served, Dispatcher(lanes, scorers, metrics), calls)
 
         # If one of these tasks fails, the group stops the router, so that it never serves on without it.
         background = await stack.enter_async_context(asyncio.TaskGroup())
-        watching = [_follow_store(router, store, metrics), *(scorer.watch(1) for scorer in scorers.values())]
-        for work in watching + ([_follow_keys(keys)] if keys else []):
+        watching = [scorer.watch(1) for scorer in scorers.values()]
+        for work in (rollout.follow(), _review(calls, keys), guard_memory(calls), proxy.keep_talking(), *watching):
             stack.callback(background.create_task(work).cancel)
 
         checks = health.aio.HealthServicer()
         await checks.set("", Status.NOT_SERVING)
         await checks.set(LIVENESS, Status.SERVING)
-        server.add_generic_rpc_handlers([router.handler()])
-        reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+        public = [health_handler(calls, checks), reflection_handler(calls, SERVICE)]
+        server.add_generic_rpc_handlers([router.handler(), *public])
+        if probes:
+            health_pb2_grpc.add_HealthServicer_to_server(checks, probes)
         for listener in filter(None, (probes, server)):
-            health_pb2_grpc.add_HealthServicer_to_server(checks, listener)
             await listener.start()
             stack.push_async_callback(listener.stop, 1)
         stack.push_async_callback(_drain, server, router, checks, hurry)
@@ -139,9 +162,10 @@ async def run(settings: Settings, ready: Ready, hurry: asyncio.Event) -> None:
         raise SuremarkError("Ray has stopped. Check the machine's free memory, and start the service again.")
 
 
-def _listening(settings: Settings, port: int, option: str, tls: Tls | None = None) -> tuple[grpc.aio.Server, int]:
-    # Without so_reuseport, a second service on the same port would silently take half the calls.
-    options = [*wire.CHANNEL_OPTIONS, ("grpc.so_reuseport", 0)]
+def _listening(
+    settings: Settings, port: int, option: str, largest_message: int, tls: Tls | None = None
+) -> tuple[grpc.aio.Server, int]:
+    options = [*SERVER_OPTIONS.items(), ("grpc.max_receive_message_length", largest_message)]
     server, address = grpc.aio.server(options=options, maximum_concurrent_rpcs=MOST_CALLS), settings.address(port)
     try:
         return server, server.add_secure_port(address, tls.credentials()) if tls else server.add_insecure_port(address)
@@ -153,19 +177,12 @@ def _cannot_listen(settings: Settings, port: int, option: str) -> SuremarkError:
     return SuremarkError(f"Cannot listen on {settings.address(port)}. Choose another with {option} or --host.")
 
 
-async def _follow_store(router: Router, store: Store, metrics: Metrics) -> None:
+async def _review(calls: Calls, keys: Keys | None) -> None:
     while True:
-        await asyncio.sleep(REFRESH_SECONDS)
-        catalog = await asyncio.to_thread(router.catalog.refreshed, store)
-        if catalog.live != router.catalog.live:
-            metrics.expect(catalog.live.values())
-        router.catalog = catalog
-
-
-async def _follow_keys(keys: Keys) -> None:
-    while True:
-        await asyncio.sleep(REFRESH_SECONDS)
-        await asyncio.to_thread(keys.refresh)
+        await asyncio.sleep(REVIEW_SECONDS)
+        if keys:
+            await asyncio.to_thread(keys.refresh)
+        calls.review()
 
 
 async def _drain(

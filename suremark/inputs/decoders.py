@@ -1,0 +1,25 @@
+"""The threads that decode images. All items share them, so they bound the pixels that a process holds at full size."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from suremark.inputs.drawings import pixels_in
+from suremark.limits import MAX_IMAGE_PIXELS
+from suremark.results import Response
+
+# Canvases, photographs and large scans each have threads of their own, so a small image never waits for a large one.
+# Each size has as many as fit in a budget of one image of the largest.
+_POOLS = {MAX_IMAGE_PIXELS // threads: ThreadPoolExecutor(min(threads, os.cpu_count() or 1)) for threads in (32, 4, 1)}
+
+T = TypeVar("T")
+
+
+def on_decoders(work: Callable[[Response], T], responses: Sequence[Response]) -> list[T]:
+    """`work` for each response, in order. It may decode the response's image, and must not keep it."""
+    futures = []
+    for response in responses:
+        pixels = pixels_in(response.image) if response.image else 0
+        futures.append(next(pool for most, pool in _POOLS.items() if pixels <= most).submit(work, response))
+    return [future.result() for future in futures]
