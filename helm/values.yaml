@@ -2,7 +2,7 @@
 image: ""
 store: "" # s3://bucket/prefix
 imagePullSecrets: []
-rayVersion: 2.61.0 # the one in the image
+rayVersion: 2.61.0 # the one in deploy/constraints.txt
 runtime: torch # or onnx
 
 # The names of Secrets that you create. The chart holds no secret.
@@ -28,7 +28,7 @@ router:
   targetCpuPercent: 70
   queueMessages: 256 # in each of four lanes
   queueMegabytes: 512
-  resources:
+  resources: # the request covers one vendor who fills the queues, and the limit covers several
     requests: {cpu: "1", memory: 2Gi}
     limits: {memory: 6Gi}
   service:
@@ -43,6 +43,9 @@ head:
   resources:
     requests: {cpu: "2", memory: 8Gi}
     limits: {memory: 8Gi}
+  disruptionBudget: true # a drain of the head's node waits, since losing the head stops all scoring
+  # With this, scoring goes on while the head is replaced. See docs/kubernetes.md.
+  faultTolerance: {} # such as {redisAddress: "redis:6379"}
 
 # Add a key for each further kind of node.
 workerGroups:
@@ -68,7 +71,7 @@ networkPolicy:
   vendors: [] # who may reach the router; empty is anyone
   operator:
     - namespaceSelector: {}
-      podSelector: {matchLabels: {app.kubernetes.io/name: kuberay-operator}}
+      podSelector: {matchLabels: {app.kubernetes.io/component: kuberay-operator}}
   prometheus:
     - namespaceSelector: {}
       podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}

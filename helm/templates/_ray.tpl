@@ -1,3 +1,9 @@
+{{/* Takes a number of GPUs. Left to choose, a process would run slowly on the CPU when its GPU is missing, and
+would use its node's GPU when it was given no share of it. */}}
+{{- define "suremark.device" -}}
+SUREMARK_DEVICE: {{ if . }}cuda{{ else }}cpu{{ end }}
+{{- end }}
+
 {{/* The pod of a Ray node. Takes a dict of root, resources, and for a worker its group. */}}
 {{- define "suremark.rayPod" -}}
 {{- $values := .root.Values -}}
@@ -8,6 +14,7 @@ spec:
   serviceAccountName: {{ include "suremark.name" .root }}
   {{- include "suremark.pod" .root | nindent 2 }}
   {{- with .group }}
+  automountServiceAccountToken: false # the account may change the cluster, which only the head's autoscaler needs
   nodeSelector: {{ toJson (.nodeSelector | default dict) }}
   tolerations: {{ toJson (.tolerations | default list) }}
   {{- end }}

@@ -19,7 +19,9 @@ spec:
   shutdownAfterJobFinishes: true
   backoffLimit: 1 # a second try does not redo finished items
   runtimeEnvYAML: |
-    env_vars: {SUREMARK_GPU_SHARE: "{{ if $group.gpus }}0.25{{ else }}0{{ end }}"}
+    env_vars:
+      SUREMARK_GPU_SHARE: "{{ if $group.gpus }}0.25{{ else }}0{{ end }}"
+      {{ include "suremark.device" $group.gpus }}
   submitterPodTemplate:
     metadata:
       labels:

@@ -7,6 +7,7 @@ kind: Deployment
 metadata:
   name: {{ $name }}
 spec:
+  strategy: {rollingUpdate: {maxUnavailable: 0}} # so that an image that cannot start stops no router
   selector:
     matchLabels:
       {{- $selector | nindent 6 }}

@@ -14,12 +14,13 @@ spec:
         route_prefix: /{{ $kind }}
         import_path: suremark_services.deployments:application
         args: {kind: {{ $kind }}, store: {{ quote $.Values.store }}}
-        {{- if $scorer.gpus }}
-        runtime_env: {env_vars: {SUREMARK_DEVICE: cuda}} # so that a replica without its GPU fails, and is not slow
-        {{- end }}
+        runtime_env:
+          env_vars:
+            {{ include "suremark.device" $scorer.gpus }}
         deployments:
           - name: scorer
             ray_actor_options: {num_cpus: {{ $scorer.cpus }}, num_gpus: {{ $scorer.gpus }}}
+            max_surge_percent: 25 # an old replica stops only once its replacement has started
             autoscaling_config:
               min_replicas: {{ $scorer.minReplicas }}
               max_replicas: {{ $scorer.maxReplicas }}
@@ -31,4 +32,23 @@ spec:
     enableInTreeAutoscaling: true
     autoscalerOptions:
       securityContext: {{ include "suremark.unprivileged" . }}
+    {{- with .Values.head.faultTolerance }}
+    gcsFaultToleranceOptions: {{ toJson . }}
+    {{- end }}
     {{- include "suremark.rayCluster" (dict "root" . "groups" .Values.workerGroups) | nindent 4 }}
+{{- if .Values.head.disruptionBudget }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "suremark.name" . }}-head
+spec:
+  minAvailable: 1 # Kubernetes cannot work out maxUnavailable for the pods of a RayCluster
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "suremark.selector" (list . "ray") | nindent 6 }}
+      ray.io/node-type: head
+    # KubeRay gives this label to a RayService's pods alone, so a retraining job's head is not counted.
+    matchExpressions: [{key: ray.io/serve, operator: Exists}]
+{{- end }}
