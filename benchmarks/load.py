@@ -1,4 +1,4 @@
-"""A soak with faults, an overload, and one caller beside a large batch, on the small items of a `suremark demo` run.
+"""The service under load and under faults, on the small items of a `suremark demo` run.
 
 All traffic is to a service of its own on loopback, and bounded in count and time.
 """
@@ -19,6 +19,8 @@ import grpc
 import psutil
 
 from arms import gigabytes
+from broken_links import frozen_router, silent_connection
+from hostile import hostile_key
 from peers import seconds
 from printing import print_machine
 from suremark import Client, Response, Store
@@ -33,6 +35,8 @@ from servers import replicas
 
 CLIENTS, CALLS, CALL_SIZE, BAD, DRAWN = 8, 100, 200, 0.05, 0.1
 MESSAGE, WINDOW_SECONDS, EXCESS = 8, 25, 5
+SHARING_A_SERVICE = ["fairness", "overload", "soak"]
+TRIALS = [*SHARING_A_SERVICE, "hostile", "silent", "frozen"]
 QUEUE = "--queue-messages=64"  # on two cores, the default would take most of the window to fill
 
 
@@ -112,20 +116,27 @@ def fairness(service: Service, drawings: list[Response]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="a folder that `suremark demo` wrote")
-    parser.add_argument("--only", nargs="+", default=["fairness", "overload", "soak"])
+    parser.add_argument("--only", nargs="+", choices=TRIALS, default=TRIALS)
     options = parser.parse_args()
     drawings = held_back(options.run / "drawing/item.yaml", "dye-drawing")
     texts = held_back(options.run / "text/item.yaml", "dye-explanation")
     print_machine()
     with tempfile.TemporaryDirectory() as scratch:
         store = copy_of(Store(options.run / "models"), Path(scratch))
-        with running_service(store.location, QUEUE) as service:
-            if "fairness" in options.only:
-                fairness(service, drawings)
-            if "overload" in options.only:
-                overload(service, drawings)
-            if "soak" in options.only:
-                soak(service, store, drawings, texts)
+        if set(options.only) & set(SHARING_A_SERVICE):
+            with running_service(store.location, QUEUE) as service:
+                if "fairness" in options.only:
+                    fairness(service, drawings)
+                if "overload" in options.only:
+                    overload(service, drawings)
+                if "soak" in options.only:
+                    soak(service, store, drawings, texts)
+        if "hostile" in options.only:
+            hostile_key(store, f"{scratch}/keys.yaml", drawings, texts)
+        if "silent" in options.only:
+            silent_connection(store, texts)
+        if "frozen" in options.only:
+            frozen_router(store, texts)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -39,12 +40,20 @@ def deployed(head, store, tmp_path_factory):
         for vendor, items in (("all", []), ("one", ["other-text"]))
     }
     config = yaml.safe_load(local(chart["RayService"][0]["spec"]["serveConfigV2"]))
+    # The cluster starts while a live item cannot be read, which it must neither take over with nor give up on.
+    away = Path(here[STORE], "other-text/versions/1.json")
+    whole = away.read_text()
+    away.write_text(whole.replace('"format": 2', '"format": 99'))
     assert head.api("PUT", "/api/serve/applications/", json=config).status == 200
+    logs = Path(head.environment["HOME"], "session_latest/logs/serve")
+    eventually(lambda: any("newer Suremark" in file.read_text() for file in logs.glob("replica_text*")), 120)
+    waited = head.api("GET", "/api/serve/applications/").json()["applications"]["text"]["status"]
+    away.write_text(whole)
     program, *words = map(local, chart["Deployment"][0]["spec"]["template"]["spec"]["containers"][0]["command"])
     environment = head.environment | {"SUREMARK_STORE": here[STORE]}
     with (folder / "log").open("w") as log, running(BIN / program, *words, env=environment, stdout=log, stderr=log):
         eventually(lambda: "SERVING" in (folder / "log").read_text(), 120)
-        yield SimpleNamespace(ports=ports, keys=keys, ca=folder / "tls/ca.crt", log=folder / "log")
+        yield SimpleNamespace(ports=ports, keys=keys, ca=folder / "tls/ca.crt", log=folder / "log", waited=waited)
     head.api("DELETE", "/api/serve/applications/")
 
 
@@ -54,7 +63,8 @@ def client(deployed):
         yield client
 
 
-def test_it_scores_a_mixed_batch(client, scorer, mixed_items):
+def test_it_waits_until_the_live_items_load_and_then_scores_a_mixed_batch(deployed, client, scorer, mixed_items):
+    assert deployed.waited == "DEPLOYING"
     assert_same(client.score(mixed_items), scorer.score(mixed_items))
 
 

@@ -2,6 +2,8 @@ import contextlib
 import random
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -11,7 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from helpers import encoded
+from suremark import Response
 from suremark.errors import ResponseError
+from suremark.inputs.decoders import on_decoders
 from suremark.inputs.drawings import FORMATS, decode, to_page
 from suremark.limits import MAX_IMAGE_BYTES
 from suremark.models.views import fixed_views, in_patches, random_views, render
@@ -204,3 +208,24 @@ def test_views_are_those_of_torchs_own_affine_grid_and_the_first_is_the_page():
     expected = torch.nn.functional.grid_sample(ink, grid, align_corners=False)
     torch.testing.assert_close(expected[0], ink[0], atol=1e-4, rtol=0)
     torch.testing.assert_close(render(ink, transforms, 16), in_patches(expected, 16), atol=1e-4, rtol=0)
+
+
+def test_a_sliver_is_refused_before_it_is_decoded():
+    with pytest.raises(ResponseError, match="65,535 pixels long"):
+        decode(encoded(Image.new("1", (1, 2**16))))
+
+
+def test_large_images_are_decoded_one_at_a_time_and_hold_up_no_small_one():
+    large, small = (Response(str(side), "", image=encoded(Image.new("1", (side, side)))) for side in (4_001, 9))
+    started, small_done = [], threading.Event()
+
+    def work(response):
+        if response is small:
+            time.sleep(0.1)
+            small_done.set()
+        else:
+            started.append(small_done.is_set())
+        return small_done.wait(10)
+
+    assert on_decoders(work, [large, large, large, small]) == [True] * 4
+    assert started.count(False) <= 1

@@ -1,7 +1,6 @@
 """What one caller can take of the router, and what the router does when its surroundings fail."""
 
 import asyncio
-import gc
 import hashlib
 import queue
 import shutil
@@ -50,7 +49,9 @@ def hurried(store, scorers, monkeypatch, tmp_path):
     for module, name in ((server, "REVIEW_SECONDS"), (rollout, "REFRESH_SECONDS"), (rollout, "RETRY_SECONDS")):
         monkeypatch.setattr(module, name, 0.05)
     monkeypatch.setattr(catalog, "FULL_READ_SECONDS", 0)
-    quick = [(name, 1_000 if "keepalive" in name else value) for name, value in wire.CHANNEL_OPTIONS]
+    quick = [
+        (name, 1_000 if name.endswith(("_time_ms", "_timeout_ms")) else value) for name, value in wire.CHANNEL_OPTIONS
+    ]
     monkeypatch.setattr(wire, "CHANNEL_OPTIONS", quick)
 
     with ExitStack() as stack:
@@ -67,17 +68,9 @@ def hurried(store, scorers, monkeypatch, tmp_path):
             thread.start()
             stack.callback(thread.join)
             stack.callback(loop.call_soon_threadsafe, task.cancel)
-            channel = stack.enter_context(grpc.insecure_channel(address := f"127.0.0.1:{port}"))
-            page = f"http://127.0.0.1:{metrics}"
-            return SimpleNamespace(
-                store=own,
-                ready=ready,
-                port=port,
-                address=address,
-                channel=channel,
-                stub=ScoringStub(channel),
-                page=page,
-            )
+            channel = stack.enter_context(grpc.insecure_channel(f"127.0.0.1:{port}"))
+            page, stub = f"http://127.0.0.1:{metrics}", ScoringStub(channel)
+            return SimpleNamespace(store=own, ready=ready, port=port, channel=channel, stub=stub, page=page)
 
         yield start
         scorers.released.set()
@@ -180,20 +173,14 @@ def test_refused_messages_leave_no_memory_behind(start, keys):
         assert ScoringStub(channel).ScoreBatch(batch(1), metadata=keys.other).results
     assert max(peak) < 1.5e9
     eventually(lambda: process.memory_info().rss < 0.8e9)
-    gc.collect()
 
 
-RESPONSES = st.builds(
-    pb.Response, id=st.text(), item=st.text(max_size=3), version=st.none() | st.integers(0, 2**32 - 1)
-)
-CONTENTS = st.sampled_from(
-    [{}, {"text": ""}, {"text": "\u00e9" * 99}, {"image": b"\xff" * 9}, {"image": bytes(LONG + 9)}]
-)
+RESPONSES = st.builds(pb.Response, id=st.text(), item=st.text(), version=st.none() | st.integers(0, 2**32 - 1))
+CONTENTS = st.sampled_from([{}, {"text": ""}, {"text": "\u00e9" * 99}, {"image": b"\xff"}, {"image": bytes(LONG + 9)}])
+NEWER_FIELDS = st.sampled_from([b"", b"\x10\x96\x01", b"\x1d1234\x22\x01a"])
 
 
-@given(
-    st.lists(st.tuples(RESPONSES, CONTENTS), max_size=5), st.sampled_from([b"", b"\x10\x96\x01", b"\x1d1234\x22\x01a"])
-)
+@given(st.lists(st.tuples(RESPONSES, CONTENTS), max_size=5), NEWER_FIELDS)
 def test_a_message_is_read_as_protobuf_reads_it(responses, newer_fields):
     for response, content in responses:
         response.MergeFrom(pb.Response(**content))

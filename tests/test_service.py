@@ -1,8 +1,10 @@
 """Real Ray Serve and real gRPC, on free loopback ports."""
 
 import os
+import shutil
 import signal
 import socket
+import stat
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -146,6 +148,21 @@ def test_a_promotion_is_served_within_seconds_but_not_within_a_call(served, clie
     assert client.score([replace(response, version=1)])[0].traits
 
 
+def test_an_item_that_is_deleted_and_made_again_gets_its_new_model(served, client):
+    def make(source):
+        item = served.manifest(source).item.model_copy(update={"id": "remade"})
+        served.promote("remade", republish(served, source, item=item).version)
+
+    def probabilities(item):
+        return [trait.probabilities for trait in client.score([Response("1", item, text="dye")])[0].traits.values()]
+
+    assert probabilities(TEXT) != probabilities("other-text")
+    for source in (TEXT, "other-text"):
+        shutil.rmtree(Path(served.location, "remade"), ignore_errors=True)
+        make(source)
+        eventually(lambda source=source: probabilities("remade") == probabilities(source))
+
+
 def test_an_item_that_is_not_live_or_cannot_load_says_why(served, client):
     item = served.manifest(TEXT).item
     republish(served, TEXT, item=item.model_copy(update={"id": "held"}), blockers=["score: QWK is low"])
@@ -176,6 +193,14 @@ def test_it_starts_beside_a_version_from_a_newer_release_and_ctrl_c_leaves_no_pr
         newer, known = client.score([Response("1", DRAWING, image=b""), Response("2", TEXT, text="the dye spreads")])
         assert newer.reason == "model_unavailable" and "Upgrade" in newer.detail and known.traits
         scratch = psutil.Process(service.process.pid).children()[0].environ()["HOME"]
-        assert os.listdir(scratch)
+        assert os.listdir(scratch) and stat.S_IMODE(os.stat(scratch).st_mode) == 0o700
         assert_stops_whole(service, signal.SIGINT)
     assert not os.path.exists(scratch)
+
+
+def test_it_exits_when_ray_has_died(tmp_path):
+    with running_service(str(tmp_path)) as service:
+        family = psutil.Process(service.process.pid).children(recursive=True)
+        next(process for process in family if process.name() == "raylet").kill()
+        assert service.process.wait(40) == 1
+        assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
