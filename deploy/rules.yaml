@@ -55,6 +55,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A scorer does not answer, or no router is being scraped.
+      - alert: SuremarkVersionNotLoading
+        expr: max by (namespace) (suremark_versions_loading) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A promotion or a rollback is not served, since its version does not load. Read the router's log.
       - alert: SuremarkDeferralDrift
         expr: |
           abs(suremark:deferral:ratio1h - max by (namespace, item, version) (suremark_expected_deferral_rate)) > 0.1

@@ -42,6 +42,9 @@ tests:
       - {series: 'suremark_levels_total{namespace="bad",item="a",version="1",trait="t",level="1"}', values: 0+10x90}
       - {series: 'suremark_expected_level_share{namespace="bad",item="a",version="1",trait="t",level="0"}', values: 0.5x90}
       - {series: 'suremark_expected_level_share{namespace="bad",item="a",version="1",trait="t",level="1"}', values: 0.5x90}
+
+      - {series: 'suremark_versions_loading{namespace="good"}', values: 0x90}
+      - {series: 'suremark_versions_loading{namespace="bad"}', values: 1x90}
     promql_expr_test:
       - expr: count by (namespace, alertname) (ALERTS{alertstate="firing"})
         eval_time: 88m
@@ -51,6 +54,7 @@ tests:
           - {labels: '{namespace="bad",alertname="SuremarkResponseErrors"}', value: 1}
           - {labels: '{namespace="bad",alertname="SuremarkCallErrors"}', value: 1}
           - {labels: '{namespace="bad",alertname="SuremarkScorerDown"}', value: 1}
+          - {labels: '{namespace="bad",alertname="SuremarkVersionNotLoading"}', value: 1}
           - {labels: '{namespace="bad",alertname="SuremarkDeferralDrift"}', value: 1}
           - {labels: '{namespace="bad",alertname="SuremarkScoreDrift"}', value: 1}
       - expr: count_over_time(ALERTS{namespace!="bad"}[88m])

@@ -49,9 +49,7 @@ def hurried(store, scorers, monkeypatch, tmp_path):
     for module, name in ((server, "REVIEW_SECONDS"), (rollout, "REFRESH_SECONDS"), (rollout, "RETRY_SECONDS")):
         monkeypatch.setattr(module, name, 0.05)
     monkeypatch.setattr(catalog, "FULL_READ_SECONDS", 0)
-    quick = [
-        (name, 1_000 if name.endswith(("_time_ms", "_timeout_ms")) else value) for name, value in wire.CHANNEL_OPTIONS
-    ]
+    quick = [(name, 1_000 if value == 1_000 * wire.SILENCE_SECONDS else value) for name, value in wire.CHANNEL_OPTIONS]
     monkeypatch.setattr(wire, "CHANNEL_OPTIONS", quick)
 
     with ExitStack() as stack:
