@@ -1,5 +1,7 @@
 """One contract for a folder and for S3."""
 
+import os
+import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -68,3 +70,32 @@ def test_a_missing_bucket_is_not_an_empty_folder(minio):
         files.listing("s3://no-such-bucket/models")
     with pytest.raises(SuremarkError, match="neither a path nor an s3"):
         files.read("gs://bucket/key")
+
+
+def test_a_folder_is_removed_whole_and_alone(root):
+    for name in ("a/1", "a/.hidden", "a/b/2", "ab"):
+        files.write(f"{root}/{name}", b"")
+    for _ in range(2):
+        files.remove_folder(f"{root}/a")
+        assert files.listing(root) == {"ab": False}
+
+
+def test_a_new_file_gets_the_mode_asked_for_and_a_replaced_one_keeps_its_mode_and_links(tmp_path):
+    path, link = tmp_path / "keys.yaml", tmp_path / "link.yaml"
+    files.write(str(path), b"1", mode=0o600)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    link.symlink_to(path.name)
+    for mode in (0o600, 0o660):
+        path.chmod(mode)
+        files.write(str(link), b"%o" % mode, mode=0o644)
+        assert (stat.S_IMODE(path.stat().st_mode), path.read_bytes(), link.is_symlink()) == (mode, b"%o" % mode, True)
+
+
+def test_a_read_only_file_or_a_device_is_not_replaced(tmp_path):
+    (tmp_path / "labels.csv").write_text("old")
+    (tmp_path / "labels.csv").chmod(0o444)
+    os.mkfifo(tmp_path / "pipe.csv")
+    for name, cause in (("labels.csv", "is read-only"), ("pipe.csv", "is a device"), ("", "is a folder")):
+        with pytest.raises(SuremarkError, match=cause):
+            files.write(str(tmp_path / name), b"new")
+    assert (tmp_path / "labels.csv").read_text() == "old" and (tmp_path / "pipe.csv").is_fifo()

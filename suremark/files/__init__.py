@@ -10,6 +10,8 @@ from typing import BinaryIO, Protocol
 from suremark.errors import SuremarkError
 from suremark.files import folder
 
+ORDINARY_MODE = 0o666
+
 
 class Backend(Protocol):
     """Raises Missing, Taken, Unreachable or another SuremarkError, and nothing else."""
@@ -22,7 +24,11 @@ class Backend(Protocol):
 
     def is_folder(self, location: str) -> bool: ...
 
-    def writing(self, location: str, replace: bool) -> AbstractContextManager[BinaryIO]: ...
+    def check_replaceable(self, location: str) -> None: ...
+
+    def writing(self, location: str, replace: bool, mode: int) -> AbstractContextManager[BinaryIO]: ...
+
+    def remove_folder(self, location: str) -> None: ...
 
     def canonical(self, location: str) -> str: ...
 
@@ -56,19 +62,32 @@ def canonical(location: str) -> str:
     return _backend(location).canonical(location)
 
 
-def writing(location: str, *, replace: bool = True) -> AbstractContextManager[BinaryIO]:
-    """The file appears whole when the block ends, or not at all. Without `replace`, only one writer succeeds."""
-    return _backend(location).writing(location, replace)
+def check_replaceable(location: str) -> None:
+    """Raise if the location is a folder, a read-only file, or anything else that `writing` would not replace."""
+    _backend(location).check_replaceable(location)
 
 
-def write(location: str, data: bytes) -> None:
-    with writing(location) as file:
+def writing(location: str, *, replace: bool = True, mode: int = ORDINARY_MODE) -> AbstractContextManager[BinaryIO]:
+    """The file appears whole when the block ends, or not at all. Without `replace`, only one writer succeeds.
+
+    On a disk, a new file gets `mode`, less the umask. A replaced file keeps its own mode, and any links to it.
+    """
+    return _backend(location).writing(location, replace, mode)
+
+
+def write(location: str, data: bytes, *, mode: int = ORDINARY_MODE) -> None:
+    with writing(location, mode=mode) as file:
         file.write(data)
 
 
 def create(location: str, data: bytes) -> None:
     with writing(location, replace=False) as file:
         file.write(data)
+
+
+def remove_folder(location: str) -> None:
+    """With all that it holds."""
+    _backend(location).remove_folder(location)
 
 
 def _backend(location: str) -> Backend:

@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -39,16 +41,22 @@ def canonical(location: str) -> str:
     return os.path.realpath(location)
 
 
+def check_replaceable(location: str) -> None:
+    with _explained("write", location):
+        _replaced(location)
+
+
 @contextmanager
-def writing(location: str, replace: bool) -> Iterator[BinaryIO]:
-    path = Path(location)
-    if path.is_dir():
-        raise SuremarkError(f"{location} is a folder. Name a file.")
+def writing(location: str, replace: bool, mode: int) -> Iterator[BinaryIO]:
+    path = Path(os.path.realpath(location))  # a symbolic link stays, and its target is written
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     with _explained("write", location):
+        old = _replaced(location) if replace else None
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else mode)) as file:
+                if old:
+                    _take_access(file.fileno(), old)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -58,6 +66,32 @@ def writing(location: str, replace: bool) -> Iterator[BinaryIO]:
                 raise Taken(f"{location} already exists.") from None
         finally:
             partial.unlink(missing_ok=True)
+
+
+def remove_folder(location: str) -> None:
+    with suppress(Missing), _explained("remove", location):
+        shutil.rmtree(location)
+
+
+def _replaced(location: str) -> os.stat_result | None:
+    """The file that a write would replace, if there is one. A rename ignores that file's mode, so it is tested here."""
+    try:
+        old = os.stat(location)
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(old.st_mode):
+        raise SuremarkError(f"{location} is {'a folder' if stat.S_ISDIR(old.st_mode) else 'a device'}. Name a file.")
+    if not old.st_mode & stat.S_IWUSR:
+        raise SuremarkError(f"{location} is read-only. Choose another name, or allow writing with `chmod u+w`.")
+    return old
+
+
+def _take_access(descriptor: int, old: os.stat_result) -> None:
+    with suppress(OSError):  # only a member may give a file to a group, and only root to another user
+        os.fchown(descriptor, -1, old.st_gid)
+        os.fchown(descriptor, old.st_uid, -1)
+    with suppress(OSError):  # some file systems have no modes
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
 @contextmanager
