@@ -17,12 +17,15 @@ from suremark_training.augmentation import llm as remedy
 from suremark_training.augmentation.remedy import RareLevel
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RARE = ("The dye melts in the cup.", "Heat melts the red dye.")
 
 
 @pytest.fixture
 def need(text_item):
-    def need(url, common=70, model="m", timeout=0.5, rare=("The dye melts in the cup.", "Heat melts the red dye.")):
-        item = text_item(f"llm={{url: '{url}', model: '{model}', timeout: {timeout}, retries: 1}}")
+    def need(url, common=70, model="m", timeout=0.5, rare=RARE, reasoning=False):
+        item = text_item(
+            f"llm={{url: '{url}', model: '{model}', timeout: {timeout}, retries: 1}}", f"llm.reasoning={reasoning}"
+        )
         texts = [*rare, *["It spreads."] * common]
         return RareLevel(
             item, "melting", 1, list(map(str, range(len(texts)))), texts, np.array([1, 1] + [0] * common), None
@@ -86,10 +89,28 @@ def test_the_users_openai_settings_and_proxy_are_not_used(need, scripted, monkey
     assert "theirs" not in str(requests[0][1]) and "Authorization" not in requests[0][1]
 
 
-@pytest.mark.parametrize(("status", "cause"), [(401, "HTTP 401"), (307, "HTTP 307"), (500, "no answer in 2 tries")])
+def test_a_reasoning_model_is_sent_nothing_that_it_refuses_and_its_thoughts_are_no_answers(need, scripted):
+    url, script, requests = scripted
+    replies = ["<think>\n1. a melts\n</think>\n1. b melts", "- c melts\n</think>- d melts", "<think>\n- e melts\n"]
+    script += [(200, reply) for reply in (*replies, "- f melts")]
+    rows = remedy.llm(need(url, 50, reasoning=True), np.random.default_rng(0))
+    assert [row.text for row in rows] == ["b melts", "d melts", "f melts"]
+    assert requests[0][2].keys() == {"model", "messages", "seed"}
+
+
+def test_one_refused_request_is_passed_over(need, scripted):
+    url, script, _ = scripted
+    script += [(400, "filtered"), (200, "1. It melts.")]
+    assert [row.text for row in remedy.llm(need(url, 30), np.random.default_rng(0))] == ["It melts."]
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [(401, "HTTP 401"), (307, "HTTP 307"), (500, "no answer in 2 tries"), (429, "rate limit"), (400, "llm.reasoning")],
+)
 def test_a_failing_endpoint_is_named_without_its_reply_and_is_not_followed(need, scripted, status, cause):
     url, script, requests = scripted
-    script += [(status, "private")] * 2
+    script += [(status, "private")] * 4
     with pytest.raises(SuremarkError, match=cause) as caught:
         remedy.llm(need(url), np.random.default_rng(0))
     assert "private" not in str(caught.value) and {path for path, _, _ in requests} == {"/v1/chat/completions"}

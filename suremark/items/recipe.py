@@ -33,6 +33,7 @@ class Llm(Settings):
     model: str
     timeout: float = Field(default=120, gt=0)
     retries: int = Field(default=3, ge=0)
+    reasoning: bool = False  # such a model refuses a temperature, and thinks past any limit that suits the answers
 
 
 class Recipe(Settings):

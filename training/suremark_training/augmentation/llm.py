@@ -22,6 +22,8 @@ PER_REQUEST = 5
 KEY_VARIABLE = "SUREMARK_LLM_API_KEY"
 
 _LISTED = re.compile(r"^\s*(?:\d+[.):]|[-*\u2022])\s+(.+)$", re.MULTILINE)
+# Some models' templates open the block for them, and a reply that is cut off may never close it.
+_THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 
 
 def llm(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
@@ -34,15 +36,22 @@ def llm(rare: RareLevel, rng: np.random.Generator) -> list[Synthetic]:
     wanted = rare.shortfall(RATIO)
 
     def answers(client: "openai.OpenAI") -> Iterator[Synthetic]:
-        for _ in range(TRIES * math.ceil(wanted / PER_REQUEST)):
+        requests, empty = TRIES * math.ceil(wanted / PER_REQUEST), 0
+        for _ in range(requests):
             parents = rng.permutation(rare.rows)[:2].tolist()
             examples = [rare.texts[row] for row in parents]
             room = 60 + PER_REQUEST * max(map(len, examples)) // 3
             reply = _complete(client, endpoint, _request(rare, examples), room, int(rng.integers(2**31)))
+            empty += not reply.strip()
             allowed = set(pivotal(" ".join(examples)))
             for line in _LISTED.findall(reply):
                 if allowed.issuperset(pivotal(line)):
                     yield rare.synthetic("llm", parents, line.strip(' "*\r'))
+        if empty and empty == requests:
+            raise SuremarkError(
+                f"{endpoint.url} refused all {empty} requests, or gave no answer. For a reasoning model, "
+                "set llm.reasoning to true. Otherwise check llm.model, and the endpoint's content filter."
+            )
 
     with _connect(endpoint) as client:
         return rare.novel(answers(client), wanted)
@@ -76,7 +85,7 @@ def _connect(endpoint: Llm) -> "openai.OpenAI":
 
 
 def _complete(client: "openai.OpenAI", endpoint: Llm, request: str, room: int, seed: int) -> str:
-    """Errors never quote the endpoint's reply, which may repeat the students' responses."""
+    """Empty if the request is refused, as by a content filter. Errors never quote a reply: it may hold student work."""
     import openai
 
     key = os.environ.get(KEY_VARIABLE)
@@ -86,12 +95,18 @@ def _complete(client: "openai.OpenAI", endpoint: Llm, request: str, room: int, s
         choice = client.chat.completions.create(
             model=endpoint.model,
             messages=[{"role": "user", "content": request}],
-            temperature=0.8,
-            max_tokens=room,
+            temperature=openai.omit if endpoint.reasoning else 0.8,
+            max_tokens=openai.omit if endpoint.reasoning else room,
             seed=seed,
             extra_headers=headers,
         ).choices[0]
-        text = choice.message.content or ""
+        text = _THINKING.sub("", choice.message.content or "")
+    except (openai.BadRequestError, openai.UnprocessableEntityError):
+        return ""
+    except openai.RateLimitError:
+        raise SuremarkError(
+            f"{endpoint.url} answered HTTP 429: a rate limit or a quota is used up. Check it, or raise llm.retries."
+        ) from None
     except (openai.APIConnectionError, openai.InternalServerError):
         raise SuremarkError(
             f"{endpoint.url} gave no answer in {endpoint.retries + 1} tries. Check that it runs, or raise llm.timeout."
