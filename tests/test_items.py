@@ -51,7 +51,7 @@ def test_a_mistake_names_the_file_and_the_cause(load, override, cause):
         load(BASIC, override)
 
 
-@pytest.mark.parametrize("text", ["", "- a", "id: [", "id: a"])
+@pytest.mark.parametrize("text", ["", "- a", "id: [", "id: a", pytest.param("id: " + "[" * 600, id="nested")])
 def test_a_file_that_is_no_item_is_refused(load, text):
     with pytest.raises(SuremarkError, match=r"item\.yaml"):
         load(text)

@@ -69,6 +69,8 @@ def _parse(source: bytes | str, name: str) -> Any:
         return yaml.load(source, yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise SuremarkError(f"{name} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise SuremarkError(f"{name} is nested too deeply. Check its brackets and indentation.") from None
 
 
 def _override(fields: dict[str, Any], override: str) -> None:
