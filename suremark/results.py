@@ -76,8 +76,9 @@ class Response:
             raise ValueError("a Response has an image or a text, not both")
         if not isinstance(self.image, bytes | None) or not isinstance(self.text, str | None):
             raise TypeError("a Response's image is the file's bytes, and its text is a str")
-        if self.text is not None:
-            object.__setattr__(self, "text", encodable(self.text))
+        for name in ("id", "item", "text"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, encodable(value))
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,7 @@ class ItemInfo:
     levels: dict[str, list[str]]
     columns: dict[str, str]  # what the item's tables call `id`, and `image` or `text`
     read_behind: float  # the share of responses that is marked for raters to score as well
+    fingerprint: str  # tells this version from any other, in whichever store
 
 
 def encodable(text: str) -> str:
@@ -138,3 +140,10 @@ def score_columns(levels: Mapping[str, Sequence[str]]) -> list[str]:
         for column in (name, f"{name}_suggested", *(f"{name}_p_{level}" for level in levels[name]))
     ]
     return [*_BEFORE_TRAITS, *per_trait, *_AFTER_TRAITS]
+
+
+def is_scores_header(columns: Sequence[str]) -> bool:
+    """Whether these are the columns of some item's scores file and no others, such as a rater's that was added."""
+    traits = [name for name in columns if f"{name}_suggested" in columns]
+    levels = {name: [c.removeprefix(f"{name}_p_") for c in columns if c.startswith(f"{name}_p_")] for name in traits}
+    return set(columns) == set(score_columns(levels))

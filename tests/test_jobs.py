@@ -2,6 +2,8 @@
 
 import os
 import signal
+from dataclasses import replace
+from itertools import islice
 from types import SimpleNamespace
 
 import psutil
@@ -12,6 +14,7 @@ from helpers import EASY_GATES, assert_same, assert_same_rows, held_back, read_c
 from servers import eventually
 from suremark import Client, Scorer, Store, SuremarkError, files
 from suremark.scoring.bulk import Source, score_file
+from suremark.scoring.parts import PART_ROWS
 from suremark_cli.background import running_service
 from suremark_training.jobs import cluster
 
@@ -95,10 +98,24 @@ def test_bulk_scoring_of_drawings_gives_a_local_runs_rows(head, bucket, trained,
     assert_same_rows(downloaded(f"{bucket}/out.csv", tmp_path), read_csv(tmp_path / "local.csv"))
 
 
-def test_a_worker_killed_during_bulk_scoring_loses_and_doubles_no_row(head, bucket, trained, text_file, tmp_path):
+def test_a_job_goes_on_from_kept_work_and_a_killed_worker_loses_and_doubles_no_row(
+    head, bucket, trained, text_file, tmp_path
+):
     texts = [row["text"] for row in read_csv(text_file.with_name("train.csv"))]
     table = write_csv(tmp_path / "in.csv", [{"id": f"{k:05}", "text": texts[k % 300]} for k in range(3_000)])
     files.write(source := f"{bucket}/many.csv", table.read_bytes())
+    scorer = Scorer(trained)
+    score_file(scorer, Source(source), TEXT, str(tmp_path / "local.csv"))
+    expected = read_csv(tmp_path / "local.csv")
+
+    def first_part(responses):
+        yield from (replace(result, runtime="kept") for result in scorer.stream(islice(responses, PART_ROWS)))
+        raise KeyboardInterrupt
+
+    stopped = SimpleNamespace(describe=scorer.describe, stream=first_part)
+    with pytest.raises(KeyboardInterrupt):
+        score_file(stopped, Source(source), TEXT, f"{bucket}/many-out.csv")
+    expected[:PART_ROWS] = [row | {"runtime": "kept"} for row in expected[:PART_ROWS]]
 
     def busy_scorer():
         for process in psutil.Process(head.process.pid).children(recursive=True):
@@ -117,8 +134,8 @@ def test_a_worker_killed_during_bulk_scoring_loses_and_doubles_no_row(head, buck
         log = job.communicate(timeout=300)[0]
     assert job.returncode == 0, log
     assert not any(text in log for text in texts)
-    score_file(Scorer(trained), Source(source), TEXT, str(tmp_path / "local.csv"))
-    assert_same_rows(downloaded(f"{bucket}/many-out.csv", tmp_path), read_csv(tmp_path / "local.csv"))
+    assert_same_rows(downloaded(f"{bucket}/many-out.csv", tmp_path), expected)
+    assert not files.is_folder(f"{bucket}/.many-out.csv.parts")
 
 
 def test_the_service_scores_from_s3_and_outlasts_its_outage(minio, trained, drawing_file, text_file):

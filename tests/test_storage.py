@@ -1,13 +1,21 @@
 """One contract for a folder and for S3."""
 
+import base64
+import hashlib
 import os
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 
+import boto3
 import pytest
 
 from suremark import SuremarkError, files
-from suremark.errors import Missing, Taken
+from suremark.errors import Missing, Taken, Unreachable
+from suremark.files import s3
+from suremark.inputs.responses import read_rows, with_images
 
 
 def test_what_is_written_reads_back(root):
@@ -99,3 +107,85 @@ def test_a_read_only_file_or_a_device_is_not_replaced(tmp_path):
         with pytest.raises(SuremarkError, match=cause):
             files.write(str(tmp_path / name), b"new")
     assert (tmp_path / "labels.csv").read_text() == "old" and (tmp_path / "pipe.csv").is_fifo()
+
+
+def test_every_write_has_the_checksum_that_object_lock_asks_for(minio):
+    """MinIO checks the sum, but unlike S3 it does not insist on one."""
+    boto3.client("s3").create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    sums, large = [], bytes(range(256)) * 36_000
+
+    def note(request, **_):
+        sums.extend([request.headers.get("Content-MD5")] * (request.method == "PUT"))
+
+    s3._client().meta.events.register("before-send.s3", note)
+    try:
+        files.create("s3://locked/small", b"small")
+        files.write("s3://locked/in-parts", large)
+    finally:
+        s3._client().meta.events.unregister("before-send.s3", note)
+    bodies = (b"small", large[: 2**23], large[2**23 :])
+    assert set(sums) == {base64.b64encode(hashlib.md5(body).digest()) for body in bodies}
+    assert files.read("s3://locked/in-parts") == large
+
+
+@pytest.fixture
+def faulty(minio, monkeypatch):
+    """A bucket with what MinIO cannot hold. Each key has its answers in turn, of which the last one stays."""
+    answers = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            address = urlsplit(self.path)
+            status, body, lost = 200, self.listing(parse_qs(address.query)), 0
+            if not address.query:
+                queue = answers[address.path.removeprefix("/b/")]
+                status, body = queue.pop(0) if len(queue) > 1 else queue[0]
+                lost, body = 9 * (body == "cut"), body if status == 200 else f"<Error><Code>{body}</Code></Error>"
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body) + lost))
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def listing(self, query):
+            prefix, entries = query.get("prefix", [""])[0], []
+            for key in (key for key in answers if key.startswith(prefix)):
+                name, slash, _ = key.removeprefix(prefix).partition("/")
+                folder = f"<CommonPrefixes><Prefix>{prefix}{name}/</Prefix></CommonPrefixes>"
+                entries.append(folder if slash and "delimiter" in query else f"<Contents><Key>{key}</Key></Contents>")
+            return f"<ListBucketResult>{''.join(entries)}</ListBucketResult>"
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        s3._new_client.cache_clear()
+        yield answers
+        s3._new_client.cache_clear()
+        server.shutdown()
+
+
+def test_a_bad_object_fails_only_its_own_row(faulty):
+    cases = {
+        "/doubled.png": ([(200, "image")], "two slashes"),
+        "a//doubled.png": ([(200, "image")], "two slashes"),
+        "a/doubled.png": ([(200, "image")], "image"),
+        "archived.png": ([(403, "InvalidObjectState")], "is archived"),
+        "cut-always.png": ([(200, "cut")], "cut short"),
+        "cut-once.png": ([(200, "cut"), (200, "whole")], "whole"),
+        "long.png": ([(400, "KeyTooLongError")], "KeyTooLongError"),
+    }
+    faulty |= {f"scans/{name}": answers for name, (answers, _) in cases.items()}
+    found = list(with_images(read_rows("s3://b/scans", {"id": "id", "image": "image"})))
+    assert [row.cells["image"] for row, _, _ in found] == list(cases)
+    for (_, image, problem), (_, expected) in zip(found, cases.values(), strict=True):
+        assert image == expected.encode() if image else expected in str(problem)
+
+
+@pytest.mark.parametrize("most", [0, -1])
+@pytest.mark.parametrize("answer", [(400, "ExpiredToken"), (403, "InvalidAccessKeyId"), (501, "NotImplemented")])
+def test_a_fault_of_the_whole_store_is_not_blamed_on_an_object(faulty, answer, most):
+    faulty["a.png"] = [answer]
+    with pytest.raises(Unreachable, match=answer[1]):
+        files.read("s3://b/a.png", most)

@@ -153,4 +153,4 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 def test_an_output_may_not_be_its_input(tmp_path):
     with pytest.raises(SuremarkError, match="also an input"):
-        check_output(f"{tmp_path}/x/../a.csv", [f"{tmp_path}/a.csv"])
+        check_output(f"{tmp_path}/x/../a.csv", [f"{tmp_path}/a.csv"], None)

@@ -35,7 +35,9 @@ Version = Annotated[int | None, typer.Option(min=1, max=2**31, metavar="N", help
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     try:
         app(prog_name="suremark")
     except SuremarkError as error:
@@ -110,6 +112,10 @@ def score(
     item: Annotated[str, typer.Option(metavar="ID")],
     out: OutOption,
     version: Version = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a scores file.")] = False,
+    retry_seconds: Annotated[
+        float, typer.Option(min=0, metavar="S", help="How long to wait for S3 or a scorer that stops answering.")
+    ] = 60,
     encoding: EncodingOption = "utf-8",
     runtime: RuntimeOption = None,
     server: Annotated[
@@ -121,18 +127,27 @@ def score(
     plaintext: Annotated[bool, typer.Option("--plaintext", help="No TLS, as inside a service mesh.")] = False,
     store: StoreOption = None,
 ) -> None:
-    """Score responses, and write one row for each."""
-    from suremark.scoring.bulk import Source
+    """Score responses, and write one row for each. Run it again to finish a run that stopped."""
+    from suremark.scoring.bulk import Request, Source
+    from suremark.store import Store
     from suremark_cli.scoring import score_from_store, score_on_server
 
     choose_runtime(runtime, elsewhere=server)
+    request = Request(Source(source, encoding), item, out, version, overwrite, retry_seconds)
     if server:
         from suremark.api.client import Client
 
-        with Client(server, ca=ca, certificate=cert, certificate_key=cert_key, plaintext=plaintext or None) as client:
-            score_on_server(client, Source(source, encoding), item, out, version)
+        with Client(
+            server,
+            ca=ca,
+            certificate=cert,
+            certificate_key=cert_key,
+            plaintext=plaintext or None,
+            retry_seconds=retry_seconds,
+        ) as client:
+            score_on_server(client, request)
     else:
-        score_from_store(store, Source(source, encoding), item, out, version)
+        score_from_store(Store(store), request)
 
 
 @app.command()

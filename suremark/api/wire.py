@@ -53,10 +53,11 @@ def decode_result(message: pb.Result) -> Result:
 
 def encode_item(info: ItemInfo) -> pb.Item:
     traits = [pb.Trait(name=name, levels=levels) for name, levels in info.levels.items()]
-    fields = {name: getattr(info, name) for name in ("id", "kind", "version", "columns", "read_behind")}
+    fields = {name: getattr(info, name) for name in ("id", "kind", "version", "columns", "read_behind", "fingerprint")}
     return pb.Item(**fields, traits=traits)
 
 
 def decode_item(message: pb.Item) -> ItemInfo:
     levels = {trait.name: list(trait.levels) for trait in message.traits}
-    return ItemInfo(message.id, message.kind, message.version, levels, dict(message.columns), message.read_behind)
+    columns, fingerprint = dict(message.columns), message.fingerprint
+    return ItemInfo(message.id, message.kind, message.version, levels, columns, message.read_behind, fingerprint)

@@ -1,36 +1,48 @@
-"""Write a table, by its extension. It appears only once it is whole."""
+"""Write a table, by its extension. It appears only once it is whole, and destroys no table of another sort."""
 
 import codecs
 import csv
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
 from suremark import files
-from suremark.errors import SuremarkError
+from suremark.errors import Missing, SuremarkError, Taken
 
 Rows = Iterable[Mapping[str, Any]]
 Schema = Mapping[str, type]
+
+MOST_HEADER_BYTES = 2**20
 
 # What a spreadsheet would run as a formula, with any quotes that we or the user put before it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-def check_output(location: str, inputs: Sequence[str]) -> None:
-    if _suffix(location) not in _WRITERS:
-        raise SuremarkError(f"Cannot tell the format of {location}. End its name with {', '.join(_WRITERS)}.")
+def check_output(location: str, inputs: Sequence[str], is_own: Callable[[Sequence[str]], bool] | None) -> None:
+    """Raises Taken if a file is there whose columns `is_own` does not accept. With None, any file may be replaced."""
+    suffix = _suffix(location)
     if files.canonical(location) in map(files.canonical, inputs):
         raise SuremarkError(f"{location} is also an input. Choose another name for the output.")
+    files.check_replaceable(location)
+    if is_own and holds_anything(location) and not is_own(_header(location, suffix)):
+        raise Taken(f"{location} already exists, and is not a table that this command writes. Choose another name.")
+
+
+def holds_anything(location: str) -> bool:
+    try:
+        return bool(files.read(location, 1))
+    except Missing:
+        return False
 
 
 def write_table(location: str, schema: Schema, rows: Rows) -> None:
-    check_output(location, [])
+    write = _WRITERS[_suffix(location)]
     with files.writing(location) as file:
-        _WRITERS[_suffix(location)](file, schema, rows)
+        write(file, schema, rows)
 
 
 def unquote(cell: str) -> str:
@@ -39,7 +51,23 @@ def unquote(cell: str) -> str:
 
 
 def _suffix(location: str) -> str:
-    return PurePath(location).suffix.lower()
+    if (suffix := PurePath(location).suffix.lower()) not in _WRITERS:
+        raise SuremarkError(f"Cannot tell the format of {location}. End its name with {', '.join(_WRITERS)}.")
+    return suffix
+
+
+def _header(location: str, suffix: str) -> list[str]:
+    """The columns of a table as it would be written here. Any other file has none."""
+    try:
+        if suffix == ".parquet":
+            import pyarrow.parquet
+
+            with files.reading(location) as file:
+                return list(pyarrow.parquet.read_schema(file).names)
+        line = files.read(location, MOST_HEADER_BYTES).partition(b"\n")[0].decode("utf-8-sig")
+        return list(json.loads(line).keys() if suffix == ".jsonl" else map(unquote, next(csv.reader([line]))))
+    except (ValueError, OSError, AttributeError, RecursionError, csv.Error):
+        return []
 
 
 def _cell(column: str, value: Any) -> Any:

@@ -10,9 +10,10 @@ from suremark import files
 from suremark.errors import Missing, ResponseError, SuremarkError, Unreachable
 from suremark.inputs.tables import Row, Wanted, read_table
 from suremark.limits import MAX_IMAGE_BYTES
-from suremark.results import Reason
+from suremark.results import Reason, encodable
 
 FETCHED_AT_ONCE = 16
+LONGEST_NAME = 1_024  # as of a key on S3
 # In a folder of images, everything else gets a row, so that no response is passed over in silence.
 NOT_RESPONSES = {".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".parquet", ".yaml", ".yml", ".md", ".db", ".ini"}
 
@@ -46,7 +47,7 @@ def read_rows(location: str, columns: Mapping[str, str], encoding: str = "utf-8"
     if "image" not in columns:
         raise SuremarkError(f"{location} is a folder, but this item scores text. Give a table.")
     return (
-        Row(os.path.join(location, ""), number, {"id": os.path.splitext(name)[0], "image": name})
+        Row(os.path.join(location, ""), number, {"id": encodable(os.path.splitext(name)[0]), "image": name})
         for number, name in enumerate(_files(location, ""), 1)
     )
 
@@ -55,15 +56,21 @@ def read_image(row: Row, most: int = MAX_IMAGE_BYTES + 1) -> bytes:
     name = row.cells["image"].strip().replace("\\", "/")
     if not name:
         raise ResponseError(Reason.MISSING_FILE, "the row names no image file")
+    if name.lower().startswith("data:") or len(name) > LONGEST_NAME:  # never quoted, since it may be the drawing itself
+        raise ResponseError(Reason.MISSING_FILE, "the image's cell is a data URL or too long for a path; name a file")
+    # A table's paths are tidied, which would turn a key that was found in a folder into that of some other file.
+    if row.table.endswith("/") and "//" in f"/{name}":
+        raise ResponseError(Reason.UNREADABLE, f"the key of {name} has two slashes in a row; rename it")
     try:
         return files.read(files.beside(row.table, name), most)
     except Missing:
         why = "that drive is not on this machine, so make it" if PureWindowsPath(name).drive else "paths are"
-        raise ResponseError(Reason.MISSING_FILE, f"there is no file {name}; {why} relative to the table") from None
+        detail = f"there is no file {encodable(name)}; {why} relative to the table"
+        raise ResponseError(Reason.MISSING_FILE, detail) from None
     except Unreachable:  # no fault of this response, and it would fail every other one too
         raise
     except (SuremarkError, ValueError) as error:
-        raise ResponseError(Reason.UNREADABLE, str(error)) from None
+        raise ResponseError(Reason.UNREADABLE, encodable(str(error))) from None
 
 
 def with_images(
@@ -78,7 +85,8 @@ def with_images(
             return row, None, error
 
     ahead: deque[Future[tuple[Row, bytes | None, ResponseError | None]]] = deque()
-    with ThreadPoolExecutor(FETCHED_AT_ONCE) as pool:
+    pool = ThreadPoolExecutor(FETCHED_AT_ONCE)
+    try:
         for row in rows:
             if "image" not in row.cells:  # a table of texts has nothing to fetch
                 yield row, None, None
@@ -87,6 +95,8 @@ def with_images(
             if len(ahead) > FETCHED_AT_ONCE:
                 yield ahead.popleft().result()
         yield from (future.result() for future in ahead)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # a fetch may be waiting for a store that is down
 
 
 def _files(root: str, folder: str) -> Iterator[str]:

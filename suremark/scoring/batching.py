@@ -33,4 +33,6 @@ def response_batches(responses: Iterable[Response]) -> Iterator[list[Response]]:
 
 
 def _memory(response: Response) -> int:
-    return max(kind.costs.memory(response) for kind in KINDS.values())
+    """The weight of its content or of its names, whichever is more. UTF-8 takes up to four bytes a character."""
+    names = 4 * len(f"{response.id}{response.item}")
+    return max(names, *(kind.costs.memory(response) for kind in KINDS.values()))

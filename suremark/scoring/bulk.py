@@ -1,119 +1,181 @@
-"""Score a table or a folder into a scores file, through a local scorer or a service."""
+"""Score a table or a folder into a scores file. A run that stops keeps its work, for the next to go on from."""
 
+import json
 import logging
-from array import array
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import IO, NamedTuple
 
-import numpy as np
+from tenacity import Retrying, retry_if_result, stop_before_delay, wait_exponential
 
-from suremark.errors import ResponseError, SuremarkError
-from suremark.files.outputs import check_output, write_table
-from suremark.inputs.responses import Ids, read_rows, with_images
-from suremark.inputs.tables import Row, listed, refuse
+from suremark.errors import SuremarkError, Taken, Unreachable
+from suremark.files.outputs import check_output, holds_anything, write_table
+from suremark.files.patience import patience
 from suremark.progress import Progress, silent
-from suremark.results import ItemInfo, Response, Result, score_columns
-from suremark.scoring.intake import Intake, in_read_behind
+from suremark.results import ItemInfo, Reason, is_scores_header
+from suremark.scoring.parts import Parts, Run, unfinished_run
+from suremark.scoring.rows import ScoreRow, Scoring, Work, score_rows, score_schema
+from suremark.scoring.source import Contents, Source
 
-Scores = Iterator[dict[str, Any]]
+# Errors that are no fault of the response. While a row has one of them, the run is not finished.
+UNANSWERED = (Reason.UNAVAILABLE, Reason.MODEL_UNAVAILABLE, Reason.UNKNOWN_ITEM, Reason.NOT_LIVE, Reason.FORBIDDEN)
+
+Describe = Callable[[str, int | None], ItemInfo]
 
 log = logging.getLogger(__name__)
 
 
-class Scoring(Protocol):
-    def describe(self, item: str, version: int | None = None) -> ItemInfo: ...
+@dataclass(frozen=True)
+class Request:
+    source: Source
+    item: str
+    out: str
+    version: int | None = None
+    overwrite: bool = False  # whether to replace a file that is not a scores file
+    retry_seconds: float = 60
 
-    def stream(self, responses: Iterable[Response]) -> Iterator[Result]: ...
+    def check_output(self) -> None:
+        try:
+            check_output(self.out, [self.source.location], None if self.overwrite else is_scores_header)
+        except Taken as error:
+            raise SuremarkError(f"{error} To replace it all the same, give --overwrite.") from None
 
 
 @dataclass(frozen=True)
-class Source:
-    """A table of responses, or a folder of images."""
+class Plan:
+    """A request that has passed its checks, and the version that will score it."""
 
-    location: str
-    encoding: str = "utf-8"
+    request: Request
+    info: ItemInfo
+    contents: Contents
+    parts: Parts
 
-    def rows(self, info: ItemInfo) -> Iterator[Row]:
-        return read_rows(self.location, info.columns, self.encoding)
+    def work(self) -> Iterator[Work]:
+        return self.parts.beside(self.request.source.rows(self.info))
+
+
+class Tally(NamedTuple):
+    counts: Counter[str]  # of each decision, and of the alerts
+    unanswered: Counter[str]  # by reason
+    cause: str  # the last unanswered row's, in words
+
+
+class Unfinished(SuremarkError):
+    """Some rows are still unanswered. `counts` are those of the scores file, and None if it was not written."""
+
+    def __init__(self, message: str, counts: Counter[str] | None) -> None:
+        super().__init__(message)
+        self.counts = counts
 
 
 def score_file(
     scoring: Scoring, source: Source, item: str, out: str, version: int | None = None, progress: Progress = silent
 ) -> Counter[str]:
     """Write one row for each response, all from one version, and count each decision and the alerts."""
-    info = scoring.describe(item, version)
-    total = check_files(source, info, out)
-    return write_scores(out, info, score_rows(scoring, info, source.rows(info)), total, progress)
+    return carry_out(plan(Request(source, item, out, version), scoring.describe), partial(scored_by, scoring), progress)
 
 
-def check_files(source: Source, info: ItemInfo, out: str) -> int:
-    """Count the responses, so that a fault in the table shows now and not hours in.
-
-    A missing image fails only its own row. A repeated id stops the run, since its score could go to the wrong student.
-    """
-    check_output(out, [source.location])
-    hashes, missing = array("q"), []  # 8 bytes a row, where the ids themselves would take 100
-    for row, _, problem in with_images(source.rows(info), most=0):
-        hashes.append(hash(row.cells["id"].strip()))
-        if problem:
-            missing.append(f"{row.place}: {problem}.")
-    if not hashes:
-        raise SuremarkError(f"{source.location} holds no responses.")
-    # Only the rows whose hashes collide are read again, to compare the ids themselves.
-    ordered = np.sort(hashes)
-    suspects, ids = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist()), Ids()
-    rows = (row for row in source.rows(info) if hash(row.cells["id"].strip()) in suspects) if suspects else ()
-    if repeated := [problem for row in rows for problem in ids.problems(row, row.cells["id"].strip())]:
-        refuse(repeated + missing)
-    if missing:
-        log.warning("These rows will be written as errors:\n%s", listed(missing))
-    return len(hashes)
+def scored_by(scoring: Scoring, plan: Plan) -> Iterator[ScoreRow]:
+    return score_rows(scoring, plan.info, plan.work())
 
 
-def score_rows(scoring: Scoring, info: ItemInfo, rows: Iterable[Row]) -> Scores:
-    """One row of scores for each row, in order. A row whose image cannot be fetched fails without being sent."""
-    places: deque[Result | None] = deque()  # in the rows' order, None where the result is the scorer's to give
-
-    def responses() -> Iterator[Response]:
-        for row, image, problem in with_images(rows):
-            name = row.cells["id"].strip()
-            places.append(_unread(name, info, problem) if problem else None)
-            if not problem:
-                yield Response(name, info.id, image, row.cells.get("text"), info.version)
-
-    for result in scoring.stream(responses()):
-        while failure := places.popleft():
-            yield failure.row()
-        yield result.row()
-    yield from (failure.row() for failure in places if failure)
+def plan(request: Request, describe: Describe) -> Plan:
+    """Check the output and then the table. Nothing is tried again here: what has never answered is likely misnamed."""
+    request.check_output()
+    info = describe(request.item, request.version)
+    planned = _on_earlier_version(request, info, describe) or _checked(request, info)
+    parts, was_live = planned.parts, request.version is None
+    parts.begin(
+        Run(version=planned.info.version, was_live=was_live, key=parts.key, table_sha256=planned.contents.sha256)
+    )
+    if parts.names():
+        log.warning("Going on from the work that is kept in %s.", parts.folder)
+    else:
+        request.source.warn_of_missing_images(planned.info)
+    return planned
 
 
-def _unread(name: str, info: ItemInfo, problem: ResponseError) -> Result:
-    read_behind = in_read_behind(info.id, name, info.read_behind)
-    return Intake(name, info.id, info.version, sha256="", alert=False, read_behind=read_behind).failed(problem)
+def carry_out(plan: Plan, score: Callable[[Plan], Iterator[ScoreRow]], progress: Progress = silent) -> Counter[str]:
+    """The output is written from this run's own copy of its rows, which no other run can touch."""
+    request = plan.request
+    with patience(request.retry_seconds), tempfile.TemporaryFile("w+") as copy:
+
+        def one_pass() -> Tally:
+            return _copied(plan.parts.keeping(score(plan)), copy, plan.contents.rows, progress)
+
+        try:
+            tally = one_pass()
+            if tally.unanswered and request.retry_seconds:
+                log.warning("%d rows were not answered. Trying them again.", tally.unanswered.total())
+                tally = _until_answered(one_pass, request.retry_seconds)
+            request.check_output()  # again, since hours may have passed
+            if written := not (tally.unanswered and holds_anything(request.out)):
+                write_table(request.out, score_schema(plan.info), map(json.loads, copy))
+        except SuremarkError as error:
+            raise SuremarkError(f"{error} {_how_to_go_on(plan)}") from None
+    if tally.unanswered:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in tally.unanswered.items())
+        left = "" if written else f"{request.out} was left as it was. "
+        message = f"Not every row was scored: {reasons} ({tally.cause}). {left}{_how_to_go_on(plan)}"
+        raise Unfinished(message, tally.counts if written else None)
+    plan.parts.remove()
+    return tally.counts
 
 
-def score_schema(info: ItemInfo) -> dict[str, type]:
-    """The columns of the scores file, and their types."""
-    schema: dict[str, type] = dict.fromkeys(score_columns(info.levels), str)
-    schema |= {f"{name}_p_{level}": float for name, levels in info.levels.items() for level in levels}
-    return schema | {"version": int, "views": int, "confidence": float, "alert": bool, "read_behind": bool}
+def _checked(request: Request, info: ItemInfo) -> Plan:
+    return Plan(request, info, request.source.check(info), Parts(request.out, info))
 
 
-def write_scores(out: str, info: ItemInfo, scores: Scores, total: int, progress: Progress) -> Counter[str]:
-    counts: Counter[str] = Counter()
+def _on_earlier_version(request: Request, live: ItemInfo, describe: Describe) -> Plan | None:
+    """An unfinished run of this same table goes on with the version that was live when it began."""
+    run = unfinished_run(request.out)
+    if request.version is not None or run is None or not run.was_live or run.version == live.version:
+        return None
+    try:
+        planned = _checked(request, describe(request.item, run.version))
+    except Unreachable:
+        raise
+    except SuremarkError:  # that version is gone, or the table is no longer one that it reads
+        return None
+    if (planned.parts.key, planned.contents.sha256) != (run.key, run.table_sha256) or not planned.parts.names():
+        return None
+    advice = "This run began on version %d, and keeps to it. To score with the live one, give --version %d."
+    log.warning(advice, run.version, live.version)
+    return planned
 
-    def counted() -> Scores:
-        progress("Scoring", done := 0, total)
-        for done, row in enumerate(scores, 1):
-            counts[row["decision"]] += 1
-            counts["alert"] += row["alert"]
-            progress("Scoring", done, total)
-            yield row
-        if done != total:
-            raise SuremarkError(f"{done} rows were scored of {total}. Did the input change? Run the command again.")
 
-    write_table(out, score_schema(info), counted())
-    return counts
+def _copied(scores: Iterator[ScoreRow], copy: IO[str], total: int, progress: Progress) -> Tally:
+    """Put the rows in `copy`, ready to be read."""
+    counts, unanswered, cause = Counter[str](), Counter[str](), ""
+    copy.seek(0)
+    copy.truncate()
+    progress("Scoring", done := 0, total)
+    for done, row in enumerate(scores, 1):
+        copy.write(f"{json.dumps(row)}\n")
+        counts[row["decision"]] += 1
+        counts["alert"] += row["alert"]
+        if row["reason"] in UNANSWERED:
+            unanswered[row["reason"]] += 1
+            cause = row["detail"]
+        progress("Scoring", done, total)
+    if done != total:
+        raise SuremarkError(f"{done} rows were scored of {total}. Did the input change?")
+    copy.seek(0)
+    return Tally(counts, unanswered, cause)
+
+
+def _until_answered(one_pass: Callable[[], Tally], seconds: float) -> Tally:
+    """The last pass's tally. Each pass sends only the rows that are not yet kept."""
+    return Retrying(
+        retry=retry_if_result(lambda tally: bool(tally.unanswered)),
+        wait=wait_exponential(max=15),
+        stop=stop_before_delay(seconds),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )(one_pass)
+
+
+def _how_to_go_on(plan: Plan) -> str:
+    return f"Run the same command again to go on from the work that is kept in {plan.parts.folder}."

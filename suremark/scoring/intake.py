@@ -30,7 +30,7 @@ class Intake:
             id=response.id,
             item=response.item,
             version=manifest.version if manifest else None,
-            sha256=_sha256(response),
+            sha256=response_sha256(response),
             alert=needs_a_reader(response.text or "", phrases),
             read_behind=in_read_behind(response.item, response.id, rate),
         )
@@ -46,7 +46,7 @@ def in_read_behind(item: str, response_id: str, rate: float) -> bool:
     return int.from_bytes(digest[:8]) < rate * 2**64
 
 
-def _sha256(response: Response) -> str:
+def response_sha256(response: Response) -> str:
     if response.text is not None:
         return hashlib.sha256(response.text.encode()).hexdigest()
     if response.image is not None and len(response.image) <= MAX_IMAGE_BYTES:  # a larger one is never read whole

@@ -4,6 +4,7 @@ So that releases can run side by side during an upgrade, a key that is added to 
 None, meaning "as before". None is never written, so only the versions that use the new key are closed to older readers.
 """
 
+import hashlib
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -132,4 +133,6 @@ class Manifest(Binding):
     def info(self) -> ItemInfo:
         item = self.item
         columns = {"id": item.columns.id, **item.response_columns}
-        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, self.policy.read_behind)
+        binding = self.model_dump_json(include={"item", "model", "policy", "threshold", "files"}, exclude_none=True)
+        fingerprint = hashlib.sha256(binding.encode()).hexdigest()
+        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, self.policy.read_behind, fingerprint)

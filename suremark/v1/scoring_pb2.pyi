@@ -110,7 +110,7 @@ class ListItemsResponse(_message.Message):
     def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ...) -> None: ...
 
 class Item(_message.Message):
-    __slots__ = ("id", "kind", "version", "traits", "columns", "read_behind")
+    __slots__ = ("id", "kind", "version", "traits", "columns", "read_behind", "fingerprint")
     class ColumnsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -124,13 +124,15 @@ class Item(_message.Message):
     TRAITS_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     READ_BEHIND_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     id: str
     kind: str
     version: int
     traits: _containers.RepeatedCompositeFieldContainer[Trait]
     columns: _containers.ScalarMap[str, str]
     read_behind: float
-    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., version: _Optional[int] = ..., traits: _Optional[_Iterable[_Union[Trait, _Mapping]]] = ..., columns: _Optional[_Mapping[str, str]] = ..., read_behind: _Optional[float] = ...) -> None: ...
+    fingerprint: str
+    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., version: _Optional[int] = ..., traits: _Optional[_Iterable[_Union[Trait, _Mapping]]] = ..., columns: _Optional[_Mapping[str, str]] = ..., read_behind: _Optional[float] = ..., fingerprint: _Optional[str] = ...) -> None: ...
 
 class Trait(_message.Message):
     __slots__ = ("name", "levels")

@@ -8,7 +8,7 @@ from suremark.items import Item
 from suremark.models.families import load_backbone
 from suremark.models.runtime import Runtime
 from suremark_training.augmentation.augmenter import REMEDIES, Augmenter
-from suremark_training.augmentation.review import write_synthetic
+from suremark_training.augmentation.review import SCHEMA, write_synthetic
 from suremark_training.data.dataset import RARE, load_dataset
 from suremark_training.data.tables import read_tables
 
@@ -20,7 +20,8 @@ def augment(item: Item, method: str, out: str) -> dict[str, Any]:
         raise SuremarkError(f"{item.id} is a {kind.name} item, which is varied in training. augment is for text.")
     if method not in REMEDIES:
         raise SuremarkError(f"There is no method {method!r}. Choose one of {', '.join(REMEDIES)}.")
-    check_output(out, [table.path for table in item.data] + ([item.synthetic] if item.synthetic else []))
+    inputs = [table.path for table in item.data] + ([item.synthetic] if item.synthetic else [])
+    check_output(out, inputs, lambda columns: set(columns) == set(SCHEMA))
     rows = read_tables(item)
     backbone = load_backbone(kind.family, item.backbone, Runtime.detect("torch"))
     augmented = Augmenter(item, backbone)(load_dataset(item, rows, backbone), method)

@@ -25,7 +25,8 @@ def write_predictions(
 
     The store has only hashes of ids. The ids themselves come from `tables`, or else from the item's own tables.
     """
-    check_output(out, [*tables, *(table.path for table in manifest.training.tables)])
+    inputs = [*tables, *(table.path for table in manifest.training.tables)]
+    check_output(out, inputs, lambda columns: {"id_hash", "id_salt", "held_out_fold"}.issubset(columns))
     held_out, column = HeldOut.stored(store, manifest), wanted({"id": manifest.item.columns.id})
     given = (row.cells for table in tables for row in read_table(table, column, encoding=encoding))
     ids = [row["id"].strip() for row in (given if tables else unchanged_rows(manifest))]
