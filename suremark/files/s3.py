@@ -229,7 +229,7 @@ def _explained(verb: str, location: str) -> Iterator[None]:
             raise SuremarkError(f"{cannot}: the object is archived. Restore it first.") from None
         if status == 403:
             raise SuremarkError(f"{cannot}: access is denied. Check the credentials' permissions.") from None
-        raise SuremarkError(f"{cannot}: S3 answered {code}. Check the object and its name.") from None
+        raise SuremarkError(f"{cannot}: S3 answered {code}. Check its name, and the endpoint.") from None
     except CUT_SHORT:  # the store answered each time
         raise SuremarkError(f"{cannot}: it was cut short {BODY_TRIES} times. Upload it again.") from None
     except NoCredentialsError:
