@@ -145,4 +145,6 @@ class Manifest(Binding):
     def info(self) -> ItemInfo:
         item = self.item
         columns = {"id": item.columns.id, **item.response_columns}
-        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, self.policy.read_behind)
+        binding = self.model_dump_json(include={"item", "model", "policy", "threshold", "files"}, exclude_none=True)
+        fingerprint = hashlib.sha256(binding.encode()).hexdigest()
+        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, self.policy.read_behind, fingerprint)
