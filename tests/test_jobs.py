@@ -143,6 +143,9 @@ def test_the_service_scores_from_s3_and_outlasts_its_outage(minio, trained, draw
     expected = Scorer(trained).score(batch)
     with running_service(trained.location) as service, Client(service.address) as client:
         assert_same(client.score(batch), expected)
+        trained.promote(DRAWING, republish(trained, DRAWING).version)
+        eventually(lambda: client.describe(DRAWING).version == 2, 20)  # nothing has been scored with it yet
+        expected = Scorer(trained).score(batch)
         minio.stop()
         try:
             with pytest.raises(SuremarkError, match="Check AWS_ENDPOINT_URL"):

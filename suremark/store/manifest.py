@@ -135,9 +135,17 @@ class Manifest(Binding):
         return self
 
     @property
+    def fingerprint(self) -> str:
+        """Tells this version from one of the same number in another store, or in an item that was made again.
+
+        Every release must give the same one, since routers and replicas compare theirs during an upgrade.
+        """
+        return hashlib.sha256(f"{self.created.timestamp()} {self.files[WEIGHTS].sha256}".encode()).hexdigest()
+
+    @property
     def stamp(self) -> str:
-        """Tells this version from one of the same number that its item had before it was deleted and made again."""
-        return hashlib.sha256(f"{self.created.timestamp()} {self.files[WEIGHTS].sha256}".encode()).hexdigest()[:8]
+        """Enough of the fingerprint to send with each chunk."""
+        return self.fingerprint[:8]
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1, exclude_none=True)
@@ -145,6 +153,5 @@ class Manifest(Binding):
     def info(self) -> ItemInfo:
         item = self.item
         columns = {"id": item.columns.id, **item.response_columns}
-        binding = self.model_dump_json(include={"item", "model", "policy", "threshold", "files"}, exclude_none=True)
-        fingerprint = hashlib.sha256(binding.encode()).hexdigest()
-        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, self.policy.read_behind, fingerprint)
+        read_behind = self.policy.read_behind
+        return ItemInfo(item.id, item.kind, self.version, item.levels, columns, read_behind, self.fingerprint)
