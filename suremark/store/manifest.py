@@ -140,7 +140,8 @@ class Manifest(Binding):
 
         Every release must give the same one, since routers and replicas compare theirs during an upgrade.
         """
-        return hashlib.sha256(f"{self.created.timestamp()} {self.files[WEIGHTS].sha256}".encode()).hexdigest()
+        weights = self.files[WEIGHTS]
+        return hashlib.sha256(f"{self.created.timestamp()} {weights.folder} {weights.sha256}".encode()).hexdigest()
 
     @property
     def stamp(self) -> str:
