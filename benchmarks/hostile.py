@@ -27,8 +27,8 @@ from suremark.v1 import scoring_pb2 as pb
 from suremark_cli.background import running_service
 from suremark_services.router.access import add_key
 
-WINDOW_SECONDS, GAP_SECONDS = 30, 0.02
-IDLE_STREAMS, SENDERS, MOST_SENT = 2_100, 4, 200  # each sender sends its messages in turn, one at a time
+WINDOW_SECONDS, GAP_SECONDS, TEXTS_A_DRAWING = 60, 0.02, 3
+IDLE_STREAMS, SENDERS, MOST_SENT = 2_100, 4, 400  # each sender sends its messages in turn, one at a time
 SCORING = "/suremark.v1.Scoring/"
 
 
@@ -102,15 +102,16 @@ def attack(name: str, address: str, key: str, items: tuple[str, str], begun: Eve
         os._exit(0)  # at once, with every call still open
 
 
-def latencies(client: Client, kinds: Sequence[Sequence[Response]]) -> list[np.ndarray]:
-    """For each kind of response, in milliseconds."""
-    found, until = [], time.monotonic() + WINDOW_SECONDS
-    for responses in zip(*map(cycle, kinds), strict=False):
+def latencies(client: Client, texts: Sequence[Response], drawings: Sequence[Response]) -> list[list[float]]:
+    """Of single texts and of single drawings, in milliseconds."""
+    found: list[list[float]] = [[], []]
+    sources, until = (cycle(texts), cycle(drawings)), time.monotonic() + WINDOW_SECONDS
+    for kind in cycle([0] * TEXTS_A_DRAWING + [1]):
         if time.monotonic() > until:
             break
-        found.append([1000 * seconds(client.score, [response]) for response in responses])
+        found[kind].append(1000 * seconds(client.score, [next(sources[kind])]))
         time.sleep(GAP_SECONDS)
-    return list(np.transpose(found))
+    return found
 
 
 def hostile_key(store: Store, keys: str, drawings: list[Response], texts: list[Response]) -> None:
@@ -123,20 +124,20 @@ def hostile_key(store: Store, keys: str, drawings: list[Response], texts: list[R
     ):
         router = psutil.Process(service.process.pid)
 
-        def measure() -> tuple[list[np.ndarray], float]:
-            timing, peak = pool.submit(latencies, client, (texts, drawings)), 0
+        def measure() -> tuple[list[list[float]], float]:
+            timing, peak = pool.submit(latencies, client, texts, drawings), 0
             while not timing.done():
                 peak = max(peak, router.memory_info().rss)
                 time.sleep(0.01)
             return timing.result(), peak / 1e9
 
-        def add_row(name: str, found: list[np.ndarray], peak: float) -> None:
+        def add_row(name: str, found: list[list[float]], peak: float) -> None:
             tails = [np.percentile(kind, 99) for kind in found]
             cells = [
                 f"{np.median(kind):.0f} / {tail:.0f} ({tail / np.percentile(alone, 99):.1f} times)"
                 for kind, tail, alone in zip(found, tails, idle, strict=True)
             ]
-            rows.append([name, len(found[0]), *cells, f"{peak:.2f}"])
+            rows.append([name, " and ".join(str(len(kind)) for kind in found), *cells, f"{peak:.2f}"])
 
         client.score(texts + drawings)
         idle, peak = measure()

@@ -22,6 +22,7 @@ spec:
     - name: ray
       {{- include "suremark.container" .root | nindent 6 }}
         - {name: SUREMARK_RUNTIME, value: {{ $values.runtime }}}
+        - {name: RAY_worker_niceness, value: "5"} # at Ray's 15, bulk work has little room left in which to give way
         - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
         - {name: RAY_USAGE_STATS_REPORT_URL, value: "http://127.0.0.1:9"}
         {{- if or $values.backbones.offline $values.backbones.claim }}

@@ -20,10 +20,11 @@ from suremark.kinds import KINDS
 from suremark.results import Reason, Response, Result
 from suremark.scoring.intake import Intake
 from suremark.store import Store
+from suremark.threads import give_way, take_short_turns
 from suremark.v1 import scoring_pb2 as pb
 from suremark_services import readiness
 from suremark_services.logs import where
-from suremark_services.protocol import EXPRESS, LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE, STAMPS_HEADER, versions_in
+from suremark_services.protocol import BULK, EXPRESS, LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE, STAMPS_HEADER, versions_in
 
 if TYPE_CHECKING:
     from suremark.scoring.loading import Version
@@ -48,16 +49,20 @@ def _tokens(chunks: "list[Prepared]") -> int:
 _batched = serve.batch(max_batch_size=BATCH_TOKENS, batch_wait_timeout_s=0, batch_size_fn=_tokens)
 
 
-async def _in_own_thread(work: Callable[..., T], *arguments: Any) -> T:
+def _new_thread(lane: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, initializer=give_way if lane == BULK else None)
+
+
+async def _in_own_thread(work: Callable[..., T], *arguments: Any, lane: str = EXPRESS) -> T:
     """Run `work` in a thread that ends with it. See Replica for why threads are not kept."""
-    thread = ThreadPoolExecutor(1)
+    thread = _new_thread(lane)
     result = thread.submit(work, *arguments)
     thread.shutdown(wait=False)
     return await asyncio.wrap_future(result)
 
 
 class Replica:
-    """Decodes each chunk as it arrives, while the model works on earlier ones. The two lanes run at once.
+    """Decodes each chunk as it arrives, while the model works on earlier ones. The lanes run at once, express first.
 
     Only one thread that has used torch stays alive. Each keeps OpenMP workers of its own, and with more of those than
     cores, OpenMP sleeps between operations, which slows a small model by a quarter.
@@ -69,12 +74,13 @@ class Replica:
 
         from suremark.scoring.scorer import Scorer
 
+        take_short_turns()
         if threads:
             torch.set_num_threads(threads)
         self._secret = os.environ.get(SECRET_VARIABLE, "").encode()
         if not self._secret:
             raise SuremarkError(f"The scorers need the secret that the router sends. Set {SECRET_VARIABLE}.")
-        self._thread, self._in_use = ThreadPoolExecutor(1), asyncio.Lock()
+        self._thread, self._lane, self._in_use = _new_thread(EXPRESS), EXPRESS, asyncio.Lock()
         self._scorer = Scorer(Store(store))
         self._logged: set[str] = set()
         new = serve.status().applications[serve.get_replica_context().app_name].status == "DEPLOYING"
@@ -120,17 +126,20 @@ class Replica:
 
     @_batched
     async def _express(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
-        return await self._finish(chunks)
+        return await self._finish(chunks, EXPRESS)
 
     @_batched
     async def _bulk(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
-        return await self._finish(chunks)
+        return await self._finish(chunks, BULK)
 
-    async def _finish(self, chunks: "list[Prepared]") -> list[list[Result] | None]:
+    async def _finish(self, chunks: "list[Prepared]", lane: str) -> list[list[Result] | None]:
         try:
             if self._in_use.locked():
-                return [*await _in_own_thread(self._scorer.finish, chunks)]
+                return [*await _in_own_thread(self._scorer.finish, chunks, lane=lane)]
             async with self._in_use:
+                if lane != self._lane:  # a thread that has given way cannot take its place back
+                    self._thread.shutdown(wait=False)
+                    self._thread, self._lane = _new_thread(lane), lane
                 return [*await asyncio.wrap_future(self._thread.submit(self._scorer.finish, chunks))]
         except Exception:
             return [None] * len(chunks)

@@ -8,10 +8,16 @@ from typing import TypeVar
 from suremark.inputs.drawings import pixels_in
 from suremark.limits import MAX_IMAGE_PIXELS
 from suremark.results import Response
+from suremark.threads import give_way
 
 # Canvases, photographs and large scans each have threads of their own, so a small image never waits for a large one.
 # Each size has as many as fit in a budget of one image of the largest.
-_POOLS = {MAX_IMAGE_PIXELS // threads: ThreadPoolExecutor(min(threads, os.cpu_count() or 1)) for threads in (32, 4, 1)}
+_CORES = os.cpu_count() or 1
+_POOLS = {
+    MAX_IMAGE_PIXELS // 32: ThreadPoolExecutor(min(32, _CORES)),
+    MAX_IMAGE_PIXELS // 4: ThreadPoolExecutor(min(4, _CORES), initializer=give_way),
+    MAX_IMAGE_PIXELS: ThreadPoolExecutor(1, initializer=give_way),
+}
 
 T = TypeVar("T")
 

@@ -36,6 +36,7 @@ def private_environment(home: Path) -> dict[str, str]:
     defaults = {"XDG_CACHE_HOME": str(Path.home() / ".cache"), "PYTHONUSERBASE": str(Path.home() / ".local")}
     # The two scorers share these cores. At OpenMP's default, each one's idle threads spin and starve the other.
     defaults["GOMP_SPINCOUNT"] = "1000"
+    defaults["RAY_worker_niceness"] = "5"  # at Ray's 15, bulk work has little room left in which to give way
     private = {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from suremark.errors import SuremarkError
 from suremark.kinds import KINDS
 from suremark.limits import MAX_BATCH_BYTES
 from suremark.store import Store
+from suremark.threads import take_short_turns
 from suremark_services.local.launcher import local_ray
 from suremark_services.logs import where
 from suremark_services.protocol import SECRET_VARIABLE
@@ -36,7 +36,6 @@ REVIEW_SECONDS = 1
 DRAIN_SECONDS = 600
 MOST_CALLS = 8_192  # of all callers together
 ASKS_A_CHUNK = 3  # with 3 chunks in flight for each replica, one replica in 8,000 misses a call to load a version
-SWITCH_SECONDS = 0.001  # the longest that the event loop waits for Python's lock, while a thread works for a caller
 SERVER_OPTIONS = {
     "grpc.so_reuseport": 0,  # or a second service on the same port would silently take half the calls
     "grpc.keepalive_time_ms": 60_000,  # frees what a caller who has vanished was holding
@@ -94,7 +93,7 @@ def serve(settings: Settings, ready: Ready) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    sys.setswitchinterval(SWITCH_SECONDS)
+    take_short_turns()
     try:
         asyncio.run(until_signalled())
     except ExceptionGroup as group:
