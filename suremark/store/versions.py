@@ -142,7 +142,10 @@ class Store:
         if not history:
             self.manifest(item)  # raises why the item has no live version
         if (earlier := promotion.before_the_last(history)) is None:
-            raise SuremarkError(f"No version of {item} was live just before this one. Promote the one that you want.")
+            raise SuremarkError(
+                f"No version of {item} was live before this one, or the item was retired in between. "
+                "Promote the one that you want."
+            )
         entry = Promotion(version=earlier.version, action="rollback", forced=earlier.forced)
         self._record(self.manifest(item, entry.version), history, entry)
         return entry.version
