@@ -237,6 +237,18 @@ def test_unanswered_rows_fail_the_run_replace_no_file_and_alone_are_scored_again
     assert read_csv(out) == good
 
 
+def test_a_run_that_finds_none_of_its_images_leaves_earlier_scores(tmp_path, out):
+    (image := tmp_path / "a.png").write_bytes(b"drawn")
+    table = write_csv(tmp_path / "in.csv", [{"id": "1", "image": "a.png"}])
+    run(StandIn("image"), table, out)
+    good = read_csv(out)
+    image.unlink()
+    with pytest.raises(SuremarkError, match=r"there is no file a\.png.*left as it was"):
+        run(StandIn("image"), table, out)
+    assert read_csv(out) == good
+    assert run(StandIn("image"), table, out, overwrite=True)["error"] == 1
+
+
 def test_a_scorer_that_comes_back_is_sent_the_rows_that_it_missed(table, out):
     scoring = StandIn(before=lambda response: Reason.UNAVAILABLE if len(scoring.sent) in (3, 4) else None)
     assert run(scoring, table, out, retry_seconds=30)["scored"] == 12 and scoring.sent == [*IDS, "3", "4"]

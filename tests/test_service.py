@@ -29,12 +29,15 @@ from suremark_cli.background import running_service
 DRAWING, TEXT = "dye-drawing", "dye-explanation"
 
 
-def assert_stops_whole(service, number):
+def assert_stops_whole(service, cause, code):
+    """`cause` is given the service's processes. None of them, and none of their files, may be left."""
     family = psutil.Process(service.process.pid).children(recursive=True)
-    assert len(family) > 5
-    service.process.send_signal(number)
-    assert service.process.wait(40) == 0
+    scratch = family[0].environ()["HOME"]
+    assert len(family) > 5 and os.listdir(scratch) and stat.S_IMODE(os.stat(scratch).st_mode) == 0o700
+    cause(family)
+    assert service.process.wait(40) == code
     assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert not os.path.exists(scratch)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +49,7 @@ def served(store, tmp_path_factory):
 def service(served):
     with running_service(served.location) as service:
         yield service
-        assert_stops_whole(service, signal.SIGTERM)
+        assert_stops_whole(service, lambda _: service.process.send_signal(signal.SIGINT), 0)
 
 
 @pytest.fixture
@@ -185,22 +188,11 @@ def test_a_taken_port_and_an_absent_server_get_one_clear_message(tmp_path):
         client.items()
 
 
-def test_it_starts_beside_a_version_from_a_newer_release_and_ctrl_c_leaves_no_process_or_file(store, tmp_path):
+def test_it_starts_beside_a_version_from_a_newer_release_and_exits_when_ray_has_died(store, tmp_path):
     store = copy_of(store, tmp_path)
     for item in (DRAWING, "other-drawing"):
         edited(store, item, lambda fields: fields["policy"].update(novelty=1), promote=True)
     with running_service(store.location) as service, Client(service.address) as client:
         newer, known = client.score([Response("1", DRAWING, image=b""), Response("2", TEXT, text="the dye spreads")])
         assert newer.reason == "model_unavailable" and "Upgrade" in newer.detail and known.traits
-        scratch = psutil.Process(service.process.pid).children()[0].environ()["HOME"]
-        assert os.listdir(scratch) and stat.S_IMODE(os.stat(scratch).st_mode) == 0o700
-        assert_stops_whole(service, signal.SIGINT)
-    assert not os.path.exists(scratch)
-
-
-def test_it_exits_when_ray_has_died(tmp_path):
-    with running_service(str(tmp_path)) as service:
-        family = psutil.Process(service.process.pid).children(recursive=True)
-        next(process for process in family if process.name() == "raylet").kill()
-        assert service.process.wait(40) == 1
-        assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+        assert_stops_whole(service, lambda family: next(p for p in family if p.name() == "raylet").kill(), 1)

@@ -24,7 +24,15 @@ from suremark.threads import give_way, take_short_turns
 from suremark.v1 import scoring_pb2 as pb
 from suremark_services import readiness
 from suremark_services.logs import where
-from suremark_services.protocol import BULK, EXPRESS, LANE_HEADER, SECRET_HEADER, SECRET_VARIABLE, STAMPS_HEADER, versions_in
+from suremark_services.protocol import (
+    BULK,
+    EXPRESS,
+    LANE_HEADER,
+    SECRET_HEADER,
+    SECRET_VARIABLE,
+    STAMPS_HEADER,
+    versions_in,
+)
 
 if TYPE_CHECKING:
     from suremark.scoring.loading import Version

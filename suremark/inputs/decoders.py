@@ -8,7 +8,7 @@ from typing import TypeVar
 from suremark.inputs.drawings import pixels_in
 from suremark.limits import MAX_IMAGE_PIXELS
 from suremark.results import Response
-from suremark.threads import give_way
+from suremark.threads import give_way, use_spare_time
 
 # Canvases, photographs and large scans each have threads of their own, so a small image never waits for a large one.
 # Each size has as many as fit in a budget of one image of the largest.
@@ -16,7 +16,7 @@ _CORES = os.cpu_count() or 1
 _POOLS = {
     MAX_IMAGE_PIXELS // 32: ThreadPoolExecutor(min(32, _CORES)),
     MAX_IMAGE_PIXELS // 4: ThreadPoolExecutor(min(4, _CORES), initializer=give_way),
-    MAX_IMAGE_PIXELS: ThreadPoolExecutor(1, initializer=give_way),
+    MAX_IMAGE_PIXELS: ThreadPoolExecutor(1, initializer=use_spare_time),
 }
 
 T = TypeVar("T")

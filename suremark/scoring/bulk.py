@@ -15,7 +15,7 @@ from suremark.errors import SuremarkError, Taken, Unreachable
 from suremark.files.outputs import check_output, holds_anything, write_table
 from suremark.files.patience import patience
 from suremark.progress import Progress, silent
-from suremark.results import ItemInfo, Reason, is_scores_header
+from suremark.results import Decision, ItemInfo, Reason, is_scores_header
 from suremark.scoring.parts import Parts, Run, unfinished_run
 from suremark.scoring.rows import ScoreRow, Scoring, Work, score_rows, score_schema
 from suremark.scoring.source import Contents, Source
@@ -60,7 +60,7 @@ class Plan:
 class Tally(NamedTuple):
     counts: Counter[str]  # of each decision, and of the alerts
     unanswered: Counter[str]  # by reason
-    cause: str  # the last unanswered row's, in words
+    cause: str  # in words: the last unanswered row's, or else the last error's
 
 
 class Unfinished(SuremarkError):
@@ -112,7 +112,8 @@ def carry_out(plan: Plan, score: Callable[[Plan], Iterator[ScoreRow]], progress:
                 log.warning("%d rows were not answered. Trying them again.", tally.unanswered.total())
                 tally = _until_answered(one_pass, request.retry_seconds)
             request.check_output()  # again, since hours may have passed
-            if written := not (tally.unanswered and holds_anything(request.out)):
+            in_vain = tally.counts[Decision.ERROR] == plan.contents.rows and not request.overwrite
+            if written := not ((tally.unanswered or in_vain) and holds_anything(request.out)):
                 write_table(request.out, score_schema(plan.info), map(json.loads, copy))
         except SuremarkError as error:
             raise SuremarkError(f"{error} {_how_to_go_on(plan)}") from None
@@ -122,6 +123,11 @@ def carry_out(plan: Plan, score: Callable[[Plan], Iterator[ScoreRow]], progress:
         message = f"Not every row was scored: {reasons} ({tally.cause}). {left}{_how_to_go_on(plan)}"
         raise Unfinished(message, tally.counts if written else None)
     plan.parts.remove()
+    if not written:  # as when the volume of images has come unmounted
+        raise SuremarkError(
+            f"Every row is an error ({tally.cause}), so {request.out} was left as it was. "
+            "To replace it all the same, give --overwrite."
+        )
     return tally.counts
 
 
@@ -159,6 +165,7 @@ def _copied(scores: Iterator[ScoreRow], copy: IO[str], total: int, progress: Pro
         counts["alert"] += row["alert"]
         if row["reason"] in UNANSWERED:
             unanswered[row["reason"]] += 1
+        if row["reason"] in UNANSWERED or (row["detail"] and not unanswered):
             cause = row["detail"]
         progress("Scoring", done, total)
     if done != total:

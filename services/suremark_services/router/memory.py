@@ -13,7 +13,7 @@ import psutil
 from suremark_services.router.accounts import Overloaded
 from suremark_services.router.calls import Call, Calls
 
-ARRIVING_BYTES = 512 * 2**20  # beyond the messages that are held, and what the router takes at rest
+ARRIVING_BYTES = 384 * 2**20  # beyond the messages that are held, and what the router takes at rest
 GROWTH = 32 * 2**20  # freed memory may stay with the process, so only new memory shows that more is arriving
 LOOK_SECONDS = 0.02
 
