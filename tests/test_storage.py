@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import boto3
 import pytest
 
-from suremark import SuremarkError, files
+from suremark import Store, SuremarkError, files
 from suremark.errors import Missing, Taken, Unreachable
 from suremark.files import s3
 from suremark.inputs.responses import read_rows, with_images
@@ -189,3 +189,16 @@ def test_a_fault_of_the_whole_store_is_not_blamed_on_an_object(faulty, answer, m
     faulty["a.png"] = [answer]
     with pytest.raises(Unreachable, match=answer[1]):
         files.read("s3://b/a.png", most)
+
+
+def test_a_retried_request_does_not_make_a_store_seem_to_ignore_conditions(new_bucket):
+    def as_if_retried(parsed, **_):
+        parsed["ResponseMetadata"]["RetryAttempts"] = 1
+
+    events, store = s3._client().meta.events, Store(new_bucket())
+    events.register("after-call.s3.PutObject", as_if_retried)
+    try:
+        store.check_writable()
+    finally:
+        events.unregister("after-call.s3.PutObject", as_if_retried)
+    assert files.read(f"{store.location}/.suremark")

@@ -90,10 +90,11 @@ class Store:
     def check_writable(self) -> None:
         """Fail now, and not after an hour of training."""
         marker = os.path.join(self.location, ".suremark")
+        # The contents differ, since a write that is retried and finds its own bytes there counts as a success.
         with suppress(Taken):
-            files.create(marker, b"")
+            files.create(marker, secrets.token_hex(8).encode())
         with suppress(Taken):
-            files.create(marker, b"")
+            files.create(marker, secrets.token_hex(8).encode())
             raise SuremarkError(f"{self.location} ignores conditional writes, so versions could be lost there.")
 
     def add_files(self, item: str, contents: Mapping[str, bytes]) -> dict[str, StoredFile]:
