@@ -49,7 +49,7 @@ def served(store, tmp_path_factory):
 def service(served):
     with running_service(served.location) as service:
         yield service
-        assert_stops_whole(service, lambda _: service.process.send_signal(signal.SIGINT), 0)
+        assert_stops_whole(service, lambda _: service.process.send_signal(signal.SIGTERM), 0)
 
 
 @pytest.fixture
@@ -188,11 +188,16 @@ def test_a_taken_port_and_an_absent_server_get_one_clear_message(tmp_path):
         client.items()
 
 
-def test_it_starts_beside_a_version_from_a_newer_release_and_exits_when_ray_has_died(store, tmp_path):
+def test_it_starts_beside_a_version_from_a_newer_release_and_ctrl_c_leaves_no_process_or_file(store, tmp_path):
     store = copy_of(store, tmp_path)
     for item in (DRAWING, "other-drawing"):
         edited(store, item, lambda fields: fields["policy"].update(novelty=1), promote=True)
     with running_service(store.location) as service, Client(service.address) as client:
         newer, known = client.score([Response("1", DRAWING, image=b""), Response("2", TEXT, text="the dye spreads")])
         assert newer.reason == "model_unavailable" and "Upgrade" in newer.detail and known.traits
+        assert_stops_whole(service, lambda _: service.process.send_signal(signal.SIGINT), 0)
+
+
+def test_it_exits_when_ray_has_died(tmp_path):
+    with running_service(str(tmp_path)) as service:
         assert_stops_whole(service, lambda family: next(p for p in family if p.name() == "raylet").kill(), 1)
