@@ -15,6 +15,7 @@ def give_way() -> None:
 
 def use_spare_time() -> None:
     """The same, but more so: Linux also counts this thread's core as free when it places another."""
+    give_way()
     with suppress(AttributeError, OSError):  # other systems, and some sandboxes, have no such class
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
