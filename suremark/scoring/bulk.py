@@ -165,7 +165,8 @@ def _copied(scores: Iterator[ScoreRow], copy: IO[str], total: int, progress: Pro
         counts["alert"] += row["alert"]
         if row["reason"] in UNANSWERED:
             unanswered[row["reason"]] += 1
-        if row["reason"] in UNANSWERED or (row["detail"] and not unanswered):
+            cause = row["detail"]
+        elif row["detail"] and not unanswered:
             cause = row["detail"]
         progress("Scoring", done, total)
     if done != total:
