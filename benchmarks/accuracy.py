@@ -1,7 +1,8 @@
 """Train each item with the defaults, score its test table over gRPC, and report agreement and deferral.
 
 Most test tables have one rater, so final scores cannot be judged on them; see automation.py for those.
-Each item is also sent the other items' test responses of its kind, to see how many it refuses to score.
+Each item is also sent some of the other items' test responses of its kind, to see how many it refuses to score.
+With --against, the versions in a second store score the same tables, and the differences have paired intervals.
 """
 
 import argparse
@@ -10,53 +11,67 @@ from pathlib import Path
 
 import numpy as np
 
-from common import headline, live_item, suggested, test_table, with_interval
+from common import draws, headline, live_item, shown, suggested, test_table
 from printing import print_machine, print_table
-from suremark import Client, Result, Store
+from suremark import Client, Response, Result, Scorer, Store
 from suremark.items import Item
 from suremark_cli.background import running_service
 
 
-def share(results: list[Result], **facts: str) -> float:
-    return float(np.mean([all(getattr(r, name) == value for name, value in facts.items()) for r in results]))
+def share(results: list[Result], **facts: str) -> str:
+    return f"{np.mean([all(getattr(r, name) == value for name, value in facts.items()) for r in results]):.1%}"
 
 
-def agreement(item: Item, results: list[Result], human: np.ndarray, students: np.ndarray) -> list[object]:
+def deferral(item: Item, results: list[Result], human: np.ndarray) -> list[str]:
     scored, engine = np.array([result.decision == "scored" for result in results]), suggested(item, results)
-    name, statistic = headline(item, human, engine)
-    return [
-        f"{item.id} ({len(results)})",
-        name,
-        with_interval(statistic, students),
-        f"{scored.mean():.1%}",
-        f"{(human != engine)[scored].mean(0).max():.1%}" if scored.any() else "",
-        f"{share(results, reason='low_confidence'):.1%}",
-        f"{share(results, reason='unfamiliar'):.1%}",
-    ]
+    exact = f"{(human == engine)[scored].mean(0).min():.1%}" if scored.any() else ""
+    return [share(results, decision="scored"), exact, share(results, reason="unfamiliar")]
+
+
+def by_other(store: Store, item: Item, responses: list[Response]) -> list[Result]:
+    version = store.versions(item.id)[-1]
+    return Scorer(store).score(replace(response, version=version) for response in responses)
+
+
+def compared(found: list[np.ndarray]) -> list[str]:
+    """From the draws of our statistic, and of the other store's if there is one."""
+    return [*map(shown, found), *(shown(found[0] - other, signed=True) for other in found[1:])] + [""] * 2 * (
+        len(found) == 1
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--store", required=True, type=Store)
+    parser.add_argument("--against", type=Store)
+    parser.add_argument("--others", type=int, default=30, help="how many of each other item's responses to send")
     parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
-    items = [live_item(folder, arguments.store, arguments.set) for folder in arguments.folders]
-    tables = [test_table(item, folder) for item, folder in zip(items, arguments.folders, strict=True)]
+    options = parser.parse_args()
+    items = [live_item(folder, options.store, options.set) for folder in options.folders]
+    tables = [test_table(item, folder) for item, folder in zip(items, options.folders, strict=True)]
 
-    own, foreign = [], []
-    with running_service(arguments.store.location) as service, Client(service.address) as client:
+    own, foreign, asap = [], [], []
+    with running_service(options.store.location) as service, Client(service.address) as client:
         for item, (responses, human, students) in zip(items, tables, strict=True):
-            own.append(agreement(item, client.score(responses), human, students))
+            arms = [client.score(responses)]
+            if options.against and options.against.versions(item.id):
+                arms.append(by_other(options.against, item, responses))
+            names, statistics = zip(*(headline(item, human, suggested(item, arm)) for arm in arms), strict=True)
+            found = [draws(statistic, students) for statistic in statistics]
+            own.append([item.id, names[0], *compared(found), *deferral(item, arms[0], human)])
+            asap += [found] * item.id.startswith("asap")
             for other, (theirs, _, _) in zip(items, tables, strict=True):
-                if other is not item and other.kind == item.kind:
-                    results = client.score(replace(response, item=item.id) for response in theirs)
-                    refused, unfamiliar = 1 - share(results, decision="scored"), share(results, reason="unfamiliar")
-                    foreign.append([item.id, other.id, f"{refused:.1%}", f"{unfamiliar:.1%}"])
+                if other is not item and other.kind == item.kind and options.others:
+                    sample = theirs[:: max(1, len(theirs) // options.others)][: options.others]
+                    results = client.score(replace(response, item=item.id) for response in sample)
+                    foreign.append([item.id, other.id, share(results, decision="scored")])
+    if asap:
+        means = [np.mean(arm, axis=0) for arm in zip(*asap, strict=False)]
+        own.append([f"Mean of {len(asap)} ASAP prompts", "QWK", *compared(means), "", "", ""])
     print_machine()
-    shares = ["Scored", "Disagreement among scored", "Low confidence", "Unfamiliar"]
-    print_table(["Item (test rows)", "Statistic", "Engine", *shares], own)
-    print_table(["Item", "Sent the responses of", "Not scored", "Unfamiliar"], foreign)
+    print_table(["Item", "Statistic", "Engine", "Against", "Difference", "Scored", "Exact on those", "Unfamiliar"], own)
+    print_table(["Item", "Sent the responses of", "Scored"], foreign)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from suremark_training.train import train
 from suremark_training.validation import statistics as st
 
 RESAMPLES = 1_000
+PAPERS_VIT = "vit_base_patch16_224.augreg2_in21k_ft_in1k"
 
 
 def trained(item: Item, store: Store) -> Manifest:
@@ -37,6 +38,11 @@ def live_item(folder: Path, store: Store, overrides: Sequence[str] = ()) -> Item
     if store.live(item.id) is None:
         store.promote(item.id, manifest.version, force=True, reason="to be measured")
     return item
+
+
+def papers_item(folder: Path, store: Store, overrides: Sequence[str] = ()) -> Item:
+    """The same on the drawing paper's ViT, with LoRA, under an id of its own."""
+    return live_item(folder, store, [f"id={folder.name}-paper", f"backbone={PAPERS_VIT}", *overrides])
 
 
 def test_table(item: Item, folder: Path) -> tuple[list[Response], np.ndarray, np.ndarray]:
@@ -67,9 +73,18 @@ def headline(item: Item, human: np.ndarray, engine: np.ndarray) -> tuple[str, Ca
     return name, lambda w: np.mean([statistic(h, m, w) for h, m in zip(human.T, engine.T, strict=True)], axis=0)
 
 
-def with_interval(statistic: Callable[[np.ndarray], np.ndarray], students: np.ndarray) -> str:
-    """A statistic of row weights, with a 95% interval from resampling students."""
+def draws(statistic: Callable[[np.ndarray], np.ndarray], students: np.ndarray) -> np.ndarray:
+    """A statistic of row weights, and then its value on each resample of the students. The resamples are seeded."""
     count = students.max() + 1
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, students]
-    low, high = np.nanpercentile(statistic(draws), [2.5, 97.5])
-    return f"{statistic(np.ones(len(students))):.3f} ({low:.2f} to {high:.2f})"
+    resampled = np.random.default_rng(len(students)).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    return statistic(np.vstack([np.ones(count), resampled])[:, students])
+
+
+def shown(values: np.ndarray, signed: bool = False) -> str:
+    """From `draws`: the value, with its 95% interval."""
+    low, high = np.nanpercentile(values[1:], [2.5, 97.5])
+    return f"{values[0]:+.3f} ({low:+.3f} to {high:+.3f})" if signed else f"{values[0]:.3f} ({low:.2f} to {high:.2f})"
+
+
+def with_interval(statistic: Callable[[np.ndarray], np.ndarray], students: np.ndarray) -> str:
+    return shown(draws(statistic, students))

@@ -2,6 +2,8 @@
 
 Frozen is a linear head on the frozen backbone (the paper's is untrained, and scores at chance). The other rows
 share the stored version's adapter. Give `--set skip_blank=false` and a new store to see every patch, as the paper does.
+Every row gives the most probable level, as the paper does too. With --url and --model, a vision-language model at that
+OpenAI-compatible endpoint is sent the drawings, and scores them from the item's `prompt` and its trait's `description`.
 """
 
 import argparse
@@ -15,10 +17,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import pearsonr
 
-from common import live_item, test_table, with_interval
+import vision_language
+from common import papers_item, test_table, with_interval
 from printing import print_machine, print_table
-from suremark import Scorer, Store
-from suremark.items import Item, Training
+from suremark import Scorer, Store, load_item
+from suremark.items import Item, Llm, Training
 from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone, plain_features
 from suremark.scoring.confidence import Aggregation, aggregate, softmax
@@ -32,7 +35,7 @@ BANDS = 5
 
 
 def frozen_head(item: Item) -> Adapter:
-    fitter = Fitter(item.model_copy(update={"training": Training(epochs=0)}))
+    fitter = Fitter(item.model_copy(update={"training": Training(epochs=0), "views": 1}))
     return fitter.fit(load_dataset(item, read_tables(item), fitter.backbone)).checkpoints[-1]
 
 
@@ -49,60 +52,40 @@ def all_views(
     ) / aggregation.views
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--store", required=True, type=Store)
-    parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
-    item = live_item(arguments.folder, arguments.store, arguments.set)
-    version = Scorer(arguments.store).load(item.id)
-    backbone, ours, aggregation = version.backbone, version.predictor.adapter, version.predictor.aggregation
-    responses, labels, students = test_table(item, arguments.folder)
-    pages, human = [screened.input for screened in version.screen.prepare(responses, version.backbone)], labels[:, 0]
+def row(name: str, item: Item, human: np.ndarray, m: np.ndarray, students: np.ndarray, ms: float) -> list[object]:
+    (trait,), w = item.traits.values(), np.ones(len(m))
+    levels = range(len(trait.levels))
+    macro = [np.mean([np.nan_to_num(f(human, m, w, k)) for k in levels]) for f in (st.precision, st.recall, st.f1)]
+    accuracy, qwk = (with_interval(partial(f, human, m), students) for f in (st.exact, st.qwk))
+    return [name, accuracy, float(st.kappa(human, m, w)), qwk if trait.ordered else "", *macro, f"{ms:.0f}"]
+
+
+def vision_language_row(item: Item, folder: Path, endpoint: Llm) -> list[object]:
+    responses, labels, students = test_table(item, folder)
+    levels, unanswered, ms = vision_language.score(item, endpoint, responses)
+    print(f"{unanswered} of {len(responses)} replies named no one level, and count as the first.\n")
+    return row(f"{Path(endpoint.model).name}, from the rubric", item, labels[:, 0], levels, students, ms)
+
+
+def vit_rows(item: Item, folder: Path, store: Store) -> list[list[object]]:
+    version = Scorer(store).load(item.id)
+    backbone, ours = version.backbone, version.predictor.adapter
+    aggregation = replace(version.predictor.aggregation, cuts=((),))
+    responses, labels, students = test_table(item, folder)
+    pages, human = [screened.input for screened in version.screen.prepare(responses, backbone)], labels[:, 0]
 
     frozen = frozen_head(item)
     frozen_view, frozen_ms = all_views(backbone, frozen, pages, replace(aggregation, views=1))
     views, ms = all_views(backbone, ours, pages, aggregation)
     started = time.perf_counter()
-    fast = predict(backbone, pages, [version.predictor] * len(pages))
+    fast = predict(backbone, pages, [replace(version.predictor, aggregation=aggregation)] * len(pages))
     fast_ms = 1000 * (time.perf_counter() - started) / len(pages)
     level, confidence = np.array([p.levels[0] for p in fast]), np.array([p.confidence for p in fast])
     full = aggregate(views, aggregation)
 
-    def row(name: str, adapter: Adapter, m: np.ndarray, milliseconds: float) -> list[object]:
-        w = np.ones(len(m))
-        macro = [
-            np.mean([np.nan_to_num(f(human, m, w, k)) for k in range(aggregation.sizes[0])])
-            for f in (st.precision, st.recall, st.f1)
-        ]
-        accuracy, qwk = (with_interval(partial(f, human, m), students) for f in (st.exact, st.qwk))
-        trained = sum(tensor.numel() for tensor in adapter.tensors().values())
-        ordered = next(iter(item.traits.values())).ordered
-        return [
-            name,
-            accuracy,
-            float(st.kappa(human, m, w)),
-            qwk if ordered else "",
-            *macro,
-            f"{trained / 1e6:.3f}M",
-            f"{milliseconds:.0f}",
-        ]
-
-    print_machine()
-    parameters = sum(weights.numel() for weights in backbone.network.parameters())
-    print(f"{item.id}: {len(pages)} test drawings, {parameters / 1e6:.1f}M backbone parameters\n")
-    print_table(
-        ["Aggregation", "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "Trained", "ms"],
-        [
-            row("Frozen", frozen, aggregate(frozen_view, aggregation).levels[:, 0], frozen_ms),
-            row("LoRA", ours, aggregate(views[:, :1], aggregation).levels[:, 0], ms),
-            row("CA-Uniform", ours, aggregate(views, replace(aggregation, eta=1)).levels[:, 0], ms * aggregation.views),
-            row("CA-Selective", ours, full.levels[:, 0], ms * aggregation.views),
-            row("Fast path", ours, level, fast_ms),
-        ],
-    )
-
+    sizes = [backbone.network.parameters(), ours.tensors().values(), frozen.tensors().values()]
+    millions = [sum(tensor.numel() for tensor in tensors) / 1e6 for tensors in sizes]
+    print("{:.1f}M backbone parameters; {:.3f}M are trained, or {:.3f}M for Frozen.".format(*millions))
     scored = confidence >= aggregation.threshold
     same = (scored == (full.confidence >= aggregation.threshold)) & (~scored | (level == full.levels[:, 0]))
     print(f"Early stopping: {np.mean([p.views for p in fast]):.1f} views; {same.sum()} of {len(same)} decisions kept.")
@@ -119,6 +102,34 @@ def main() -> None:
             f"{name}: confidence and accuracy correlate at r = {banded.statistic:.2f} (p = {banded.pvalue:.2g}) over "
             f"{len(bands)} bands, and r = {single.statistic:.2f} (p = {single.pvalue:.2g}) over single drawings."
         )
+    found = {
+        "Frozen": (aggregate(frozen_view, aggregation).levels[:, 0], frozen_ms),
+        "LoRA": (aggregate(views[:, :1], aggregation).levels[:, 0], ms),
+        "CA-Uniform": (aggregate(views, replace(aggregation, eta=1)).levels[:, 0], ms * aggregation.views),
+        "CA-Selective": (full.levels[:, 0], ms * aggregation.views),
+        "Fast path": (level, fast_ms),
+    }
+    return [row(name, item, human, m, students, milliseconds) for name, (m, milliseconds) in found.items()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--store", type=Store, help="for the rows of the ViT")
+    parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--url", help="for the row of a vision-language model")
+    parser.add_argument("--model")
+    options = parser.parse_args()
+    if not (options.store or options.url) or bool(options.url) != bool(options.model):
+        parser.error("give --store, or --url and --model, or all three")
+    print_machine()
+    rows = []
+    if options.url:
+        item = load_item(options.folder / "item.yaml", options.set)
+        rows.append(vision_language_row(item, options.folder, Llm(url=options.url, model=options.model)))
+    if options.store:
+        rows += vit_rows(papers_item(options.folder, options.store, options.set), options.folder, options.store)
+    print_table([options.folder.name, "Accuracy", "Kappa", "QWK", "Precision", "Recall", "F1", "ms"], rows)
 
 
 if __name__ == "__main__":

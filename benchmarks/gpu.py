@@ -36,7 +36,8 @@ from suremark.scoring.prediction import Prediction, Predictor, predict
 from suremark.screens.blank import is_blank, is_nearly_blank
 from suremark.screens.familiarity import Familiarity
 from suremark_training.data.synthetic_items import draw_diffusion
-from suremark_training.fitting.adapters import Examples, fit
+from suremark_training.fitting.adapters import fit
+from suremark_training.fitting.examples import Examples
 from suremark_training.fitting.loss import Scale
 
 AGGREGATION = Aggregation((peers.LEVELS,), ((),), views=20, eta=0.75, threshold=0.8, early_stopping=True)
@@ -68,11 +69,10 @@ def fitted(backbone: Vit, files: Sequence[bytes], epochs: int) -> Predictor:
     pages = list(DECODERS.map(page_of, files))
     labels = torch.tensor([[[number % peers.LEVELS, torch.nan]] for number in range(len(pages))])
     examples = Examples(pages, labels, [Scale(peers.LEVELS, ordered=True)], range(len(pages)))
-    adapter = fit(backbone, examples, replace(DRAWING.hyperparameters, epochs=epochs), Adapter(), seed=0)[-1]
+    adapter = fit(backbone, examples, replace(DRAWING.lora, epochs=epochs), Adapter(), seed=0)[-1]
     features = plain_features(backbone, pages[: peers.BATCH], adapter.to(backbone.runtime))
-    return Predictor(
-        adapter, AGGREGATION, Familiarity.summarise(backbone, pages[: peers.BATCH], features, range(peers.BATCH))
-    )
+    embeddings = backbone.embedding(pages[: peers.BATCH], [adapter] * peers.BATCH, features)
+    return Predictor(adapter, AGGREGATION, Familiarity.summarise(pages[: peers.BATCH], embeddings, range(peers.BATCH)))
 
 
 def score(backbone: Vit, model: Predictor, aggregation: Aggregation, files: Sequence[bytes]) -> list[Prediction]:

@@ -49,8 +49,8 @@ def run_arm(item: Item, arm: str, folder: Path, positives: int | None) -> tuple[
     if arm in BASELINES:
         fitter.hyperparameters = replace(
             fitter.hyperparameters,
-            ngram_share=0,
-            tricks=0,
+            ngram_shares=(),
+            teams=0,
             epochs=0 if arm == "frozen" else fitter.hyperparameters.epochs,
         )
         adapter, model, record = fitter.fit(data[~held]).checkpoints[-1], fitter.model([]), {}

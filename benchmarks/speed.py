@@ -17,7 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from arms import Arm, compare
-from common import live_item, test_table
+from common import papers_item, test_table
 from printing import print_machine
 from suremark import Client, Response, Scorer, Store, load_item
 from suremark.files.outputs import write_table
@@ -140,7 +140,7 @@ def training(item: Item, rounds: int) -> None:
         name: Arm(partial(build, item.backbone, at, files), files)
         for name, build in ((peers.RECIPE, peers.training_recipe), (peers.STOCK, peers.training_stock))
     }
-    compare(arms | {"Suremark": Arm(partial(fitting, item), responses, DRAWING.hyperparameters.epochs)}, rounds, False)
+    compare(arms | {"Suremark": Arm(partial(fitting, item), responses, DRAWING.lora.epochs)}, rounds, False)
 
 
 def main() -> None:
@@ -157,7 +157,7 @@ def main() -> None:
     options = parser.parse_args()
     print_machine()
     if options.only != ["text"]:
-        item = live_item(options.drawings, options.store)
+        item = papers_item(options.drawings, options.store)
     if "sparse" in options.only:
         responses, human, _ = test_table(item, options.drawings)
         scoring(item, options.store, responses[: options.most], human[: options.most], options)

@@ -130,12 +130,11 @@ def store(tmp_path_factory, drawing_item, text_item):
     from suremark_training.train import train
 
     store = Store(tmp_path_factory.mktemp("store"))
-    others = ["seed=1", "training.rank=4", "training.epochs=2"]
     for item in (
         drawing_item(),
-        drawing_item("id=other-drawing", *others),
+        drawing_item("id=other-drawing", "seed=1", "training.rank=4", "training.epochs=2"),
         text_item(),
-        text_item("id=other-text", *others),
+        text_item("id=other-text", "seed=1", "training.epochs=0"),
     ):
         assert train(item, store).live
     return store

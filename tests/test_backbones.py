@@ -22,7 +22,8 @@ from suremark.models.hyperparameters import Hyperparameters
 from suremark.models.runtime import Runtime
 from suremark.models.views import fixed_views
 from suremark_training.data.synthetic_items import draw_diffusion
-from suremark_training.fitting.adapters import Examples, fit
+from suremark_training.fitting.adapters import fit
+from suremark_training.fitting.examples import Examples
 from suremark_training.fitting.loss import Scale
 
 VIT, ENCODER = "vit_tiny_patch16_224", "sentence-transformers/all-MiniLM-L6-v2"
@@ -81,6 +82,22 @@ def test_skipping_blank_patches_is_timm_on_the_inked_ones():
         torch.testing.assert_close(found[:192], network.norm(network.blocks(tokens))[0, 0], atol=5e-3, rtol=0)
 
 
+@torch.no_grad()
+def test_clips_architecture_gives_timms_class_token_and_means_from_four_depths(tmp_path):
+    torch.manual_seed(0)
+    shape = {"embed_dim": 48, "num_heads": 3}
+    theirs = timm.create_model("vit_base_patch16_clip_224", num_classes=0, **shape).eval()
+    timm.models._hub.save_for_hf(theirs, tmp_path, model_args=shape, safe_serialization=True)
+    (tmp_path / "model.safetensors").rename(tmp_path / "open_clip_model.safetensors")
+    mean, std = (torch.tensor(theirs.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    pixels = (torch.tensor(PAGES[0].pixels).permute(2, 0, 1)[None] / 255 - mean) / std
+    tokens = [theirs.blocks[:k](theirs.norm_pre(theirs._pos_embed(theirs.patch_embed(pixels)))) for k in range(12)]
+    means = [theirs.blocks[k].norm1(tokens[k]).mean(1) for k in (6, 4, 8, 10)]
+    ours = load_backbone("vit", str(tmp_path), Runtime("cpu", "fp32"))
+    found = plain_features(ours, PAGES[:1], Adapter(skip_blank=False))
+    torch.testing.assert_close(found, torch.cat([theirs(pixels), *means], dim=1), atol=2e-3, rtol=0)
+
+
 def test_blank_is_relative_to_the_colour_of_the_page():
     ours, light = load_backbone("vit", VIT, Runtime("cpu", "fp32")), draw_diffusion(0, random.Random(0))
     pages = [to_page(image, 224) for image in (light, light.point(lambda v: 255 - v))]
@@ -121,6 +138,7 @@ ARCHITECTURES = {
     "deberta-v2": SMALL | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "share_att_key": True},
     "modernbert": SMALL,
     "t5": {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2},
+    "llama": SMALL | {"num_key_value_heads": 1},
     "xlnet": {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 64},
 }
 
@@ -146,6 +164,30 @@ def test_other_encoders_fit_and_give_the_features_that_transformers_does(archite
     adapter = fit(ours, examples, Hyperparameters(epochs=4, learning_rate=1e-3), Adapter(), seed=0)[-1]
     logits = adapter.logits(plain_features(ours, passages, adapter.to(ours.runtime)), passages)
     assert logits.argmax(1).tolist() == [0, 1] * 4
+    if (architecture, precision) == ("t5", "fp32"):  # the default's
+        traced = load_backbone("encoder", str(tmp_path), Runtime("cpu", precision, "onnx"))
+        torch.testing.assert_close(
+            *(plain_features(one, passages, adapter) for one in (traced, ours)), atol=1e-4, rtol=0
+        )
+
+
+def test_a_decoder_language_model_learns_with_lora_and_needs_no_padding_token():
+    ours = load_backbone("encoder", "HuggingFaceTB/SmolLM2-135M", Runtime("cpu", "fp32"), fingerprinted=False)
+    assert ours.tokenizer.pad_token_id is None
+    said = [f"The {thing} {verb}" for thing in ("dye", "ink", "red paint") for verb in ("melts.", "spreads in water.")]
+    passages, labels = ours.passages(said), torch.tensor([[[0, torch.nan]], [[1, torch.nan]]] * 2)
+    examples = Examples(passages[:4], labels, [Scale(2, True)], range(4))
+    adapter = fit(ours, examples, Hyperparameters(epochs=3, learning_rate=2e-4), Adapter(), seed=0)[-1]
+    features = plain_features(ours, passages, adapter)
+    assert adapter.logits(features, passages).argmax(1).tolist() == [0, 1] * 3
+    assert len(adapter.lora) == 30 * 7 and all(b.any() for _, b in adapter.lora.values())
+
+    states = transformers.AutoModel.from_pretrained(ours.pretrained.folder, dtype=torch.float32)(
+        torch.tensor([passages[0].tokens])
+    )[0][0]
+    frozen = plain_features(ours, passages, Adapter())[0]
+    torch.testing.assert_close(frozen, torch.cat([states.mean(0), states.amax(0)]), atol=2e-3, rtol=0)
+    assert (frozen - features[0]).abs().max() > 0.01
 
 
 def test_a_vocabulary_in_sentencepieces_format_alone_is_read(tmp_path):

@@ -62,12 +62,19 @@ def test_with_cut_points_confidence_is_in_the_level_given():
     assert (level[0], confidence[0]) == (1, 0.1)
 
 
-@given(st.integers(0, 10**6), st.integers(2, 5))
-def test_confidence_never_jumps_where_the_level_changes(seed, size):
+def test_a_far_level_costs_more_confidence_than_a_near_one():
+    near, far = [0.9, 0.1, 0], [0.9, 0, 0.1]
+    level, confidence = choose_level(np.array([near, far]), [0.5, 1.5], by_distance=True)
+    assert level.tolist() == [0, 0] and confidence == pytest.approx([0.9, 0.9 / (0.9 + 4 * 0.1)])
+    assert choose_level(np.array([far]), [], by_distance=True)[1] == 0.9  # these levels have no order
+
+
+@given(st.integers(0, 10**6), st.integers(2, 5), st.booleans())
+def test_confidence_never_jumps_where_the_level_changes(seed, size, by_distance):
     rng = np.random.default_rng(seed)
     start, end = rng.dirichlet(np.ones(size) / 2, 2)
     cuts = np.arange(size - 1) + rng.uniform(0.1, 0.9, size - 1)
-    _, confidence = choose_level(np.linspace(start, end, 5000), cuts, margin=0.1)
+    _, confidence = choose_level(np.linspace(start, end, 5000), cuts, 0.1, by_distance)
     assert np.abs(np.diff(confidence)).max() < 0.01
 
 

@@ -94,7 +94,7 @@ def test_a_rare_level_gets_a_lower_cut_and_is_still_scored():
     assert scored[level == 1].mean() > 0.2
 
 
-def test_the_checkpoint_is_chosen_on_kappa():
+def test_the_checkpoint_that_best_predicts_the_labels_is_chosen():
     logits, labels = sample(2, [0, 0, 0], rows=300)
     checkpoints = np.stack([logits[::-1], logits, -logits])[:, :, None]
-    assert choose(checkpoints, labels[:, None].astype(float), [Scale(3, True)], eta=1, with_cuts=False).checkpoint == 1
+    assert choose(checkpoints, labels[:, None].astype(float), [Scale(3, True)], eta=1).checkpoint == 1

@@ -64,7 +64,17 @@ def test_a_version_that_uses_no_new_key_stays_open_to_older_readers(store):
     fields = json.loads(Path(store.location, DRAWING, "versions/1.json").read_text())
     assert {name: set(fields[name]) for name in ("item", "model", "policy")} == {
         "item": {"id", "kind", "traits", "prompt", "columns", "subgroups"},
-        "model": {"backbone", "fingerprint", "cuts", "cut_margin", "views", "eta", "early_stopping", "skip_blank"},
+        "model": {
+            "backbone",
+            "fingerprint",
+            "cuts",
+            "cut_margin",
+            "by_distance",
+            "views",
+            "eta",
+            "early_stopping",
+            "skip_blank",
+        },
         "policy": {"deferral", "gates", "alerts", "read_behind", "progression"},
     }
 

@@ -33,7 +33,7 @@ KEYWORDS = "faster collide particles energy bump molecules heat motion"
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """On the default encoder, under the default gates."""
+    """On a real encoder, under the default gates."""
     file, store = synthetic_item(tmp_path_factory.mktemp("item"), 600, 100), Store(tmp_path_factory.mktemp("store"))
     assert train(load_item(file, ["augmentation=weighting"]), store).live
     return Scorer(store), [response.text for response in held_back(file, TEXT)]
@@ -77,6 +77,7 @@ def test_the_report_has_every_trick(trained, store):
 
 def test_a_model_that_tricks_can_game_does_not_go_live(text_item, tmp_path, monkeypatch):
     monkeypatch.setattr(GamingScreen, "is_nonsense", lambda self, measures: np.zeros(len(measures), bool))
+    monkeypatch.setattr(GamingScreen, "has_list", lambda self, x: False)
     trained = train(text_item("gates.gamed=0.03", "training.epochs=0"), Store(tmp_path))
     assert not trained.live and any("shuffled answers that gain" in words for words in trained.manifest.blockers)
     revised = revise(Store(tmp_path), TEXT, 1, ["deferral={threshold: 0}"])

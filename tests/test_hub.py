@@ -8,11 +8,10 @@ import pytest
 
 from helpers import EASY_GATES, suremark
 from suremark import Store, SuremarkError
-from suremark.kinds import TEXT
 from suremark.models import hub
 from suremark.screens.safety import ENCODERS
 
-ENCODER, COMMIT = TEXT.default_backbone, hub.PINNED[TEXT.default_backbone]
+ENCODER, COMMIT = ENCODERS[0], hub.PINNED[ENCODERS[0]]  # the synthetic item's
 
 
 def test_from_a_half_filled_cache_an_item_trains_and_then_scores_with_no_network(text_file, tmp_path):

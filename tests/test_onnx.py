@@ -63,10 +63,11 @@ def test_an_exported_drawing_item_gives_a_views_probabilities(store, reference, 
     assert (facts["levels"], facts["threshold"]) == (version.manifest.item.levels, version.manifest.threshold)
 
 
-def test_an_exported_text_item_gives_the_scorers_probabilities(store, reference, text_file, tmp_path):
-    session, responses = exported(store, TEXT, tmp_path), held_back(text_file, TEXT)[:5]
+@pytest.mark.parametrize("item", [TEXT, "other-text"], ids=["lora", "detectors"])
+def test_an_exported_text_item_gives_the_scorers_probabilities(store, reference, text_file, tmp_path, item):
+    session, responses = exported(store, item, tmp_path), held_back(text_file, item)[:5]
     texts = [response.text for response in responses]
-    tokens = reference.load(TEXT).backbone.tokenizer(texts, padding=True, return_tensors="np")
+    tokens = reference.load(item).backbone.tokenizer(texts, padding=True, return_tensors="np")
     bags = np.zeros((5, ngrams.BUCKETS), np.float32)
     for bag, text in zip(bags, texts, strict=True):
         bag[ngrams.buckets(text)] = 1

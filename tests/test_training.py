@@ -91,8 +91,9 @@ def test_a_small_item_is_judged_out_of_fold_on_every_row_and_refitted_on_all(
     assert manifest.validation["reasons"]["low_confidence"] == pytest.approx(75, abs=2)
 
 
+@pytest.mark.parametrize("epochs", [3, 0], ids=["lora", "frozen"])
 @pytest.mark.parametrize("kind", ["drawing", "text"])
-def test_validations_decisions_equal_the_services_on_the_same_rows(kind, request, tmp_path, monkeypatch):
+def test_validations_decisions_equal_the_services_on_the_same_rows(kind, epochs, request, tmp_path, monkeypatch):
     monkeypatch.setenv("SUREMARK_PRECISION", "fp32")
     folder = request.getfixturevalue(f"{kind}_file").parent
     rows = read_csv(folder / "train.csv")
@@ -104,7 +105,9 @@ def test_validations_decisions_equal_the_services_on_the_same_rows(kind, request
                 row["image"] = tmp_path / f"{k}.png"
         elif k % 16 == 0:
             row["text"] += f" purple emergency {k}"
-    item = request.getfixturevalue(f"{kind}_item")(f"data={write_csv(tmp_path / 't.csv', rows)}", "training.epochs=3")
+    item = request.getfixturevalue(f"{kind}_item")(
+        f"data={write_csv(tmp_path / 't.csv', rows)}", f"training.epochs={epochs}"
+    )
     store = Store(tmp_path / "store")
     manifest = train(item, store).manifest
 

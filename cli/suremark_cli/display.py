@@ -73,6 +73,8 @@ def print_version(manifest: Manifest, store: Store) -> None:
     print_figures(validation)
     if manifest.threshold is not None:
         print(f"The threshold is {manifest.threshold:.3f}.")
+    if training.learning_curve:
+        print(training.learning_curve.advice)
     if comparison := manifest.comparison:
         pairs = "; ".join(f"{d.name} {d.new:.3f} against {d.live:.3f}" for d in comparison.differences)
         print(f"Compared with version {comparison.version}: {comparison.outcome} ({pairs or comparison.note}).")

@@ -5,11 +5,16 @@ from typing import Self
 from pydantic import model_validator
 
 from suremark.items.policy import Policy
-from suremark.items.recipe import Recipe
+from suremark.items.recipe import Recipe, hyperparameters_for
 from suremark.items.rubric import Rubric
+from suremark.models.hyperparameters import Hyperparameters
 
 
 class Item(Policy, Recipe, Rubric):  # the last base's keys are read first, and the default backbone needs the kind
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        return hyperparameters_for(self.kind, self.backbone, self.training)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self.check_against(self)

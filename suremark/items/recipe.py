@@ -1,11 +1,14 @@
 """How an item's model is made. A change to any of this means training again."""
 
+from dataclasses import replace
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from suremark.items.settings import ONE_OR_MANY, Settings
 from suremark.kinds import KINDS
+from suremark.models.hyperparameters import Hyperparameters
 
 
 class Table(Settings):
@@ -20,7 +23,7 @@ class Table(Settings):
 
 
 class Training(Settings):
-    """Overrides of the hyperparameters of the item's kind."""
+    """Overrides of the settings of LoRA."""
 
     epochs: int | None = Field(default=None, ge=0)
     learning_rate: float | None = Field(default=None, gt=0)
@@ -36,6 +39,24 @@ class Llm(Settings):
     reasoning: bool = False  # such a model refuses a temperature, and thinks past any limit that suits the answers
 
 
+PAPERS_VIEWS, FROZEN_VIEWS = 20, 8
+
+
+def hyperparameters_for(kind: str, backbone: str, training: Training) -> Hyperparameters:
+    """The default backbones are too large to adapt on a CPU, so they stay frozen unless `training` asks for LoRA."""
+    own, given = KINDS[kind], training.model_dump(exclude_none=True)
+    is_default = PurePath(backbone.partition("@")[0]).name == PurePath(own.default_backbone).name
+    return own.frozen if training.epochs == 0 or (is_default and not given) else replace(own.lora, **given)
+
+
+def _default_views(fields: dict[str, Any]) -> int:
+    return (
+        PAPERS_VIEWS
+        if hyperparameters_for(fields["kind"], fields["backbone"], fields["training"]).epochs
+        else FROZEN_VIEWS
+    )
+
+
 class Recipe(Settings):
     data: Annotated[list[Table], ONE_OR_MANY] = Field(min_length=1)
     backbone: str = Field(default_factory=lambda fields: KINDS[fields["kind"]].default_backbone)
@@ -43,7 +64,7 @@ class Recipe(Settings):
     seed: int = Field(default=0, ge=0, lt=2**32)
     training: Training = Training()
 
-    views: int = Field(default=20, ge=1, le=200)
+    views: int = Field(default_factory=_default_views, ge=1, le=200)
     eta: float = Field(default=0.75, gt=0, le=1)
     early_stopping: bool = True
     skip_blank: bool = True

@@ -87,10 +87,10 @@ DRAWING = Kind(
     ),
     specimen=_specimen,
     family="vit",
-    default_backbone="vit_base_patch16_224.augreg2_in21k_ft_in1k",
-    hyperparameters=Hyperparameters(epochs=8, learning_rate=7e-4),
+    default_backbone="vit_base_patch16_clip_224.openai",
+    frozen=Hyperparameters(views=8),
+    lora=Hyperparameters(epochs=8, learning_rate=7e-4),
     has_words=False,
     has_views=True,
-    has_cuts=False,
     takes_remedies=False,
 )

@@ -75,10 +75,10 @@ class Kind:
 
     family: str  # of the backbones that can read it; see suremark.models.families
     default_backbone: str
-    hyperparameters: Hyperparameters
+    frozen: Hyperparameters  # for a backbone that is left as it is,
+    lora: Hyperparameters  # and for one that is adapted
     has_words: bool  # whether the safety screen reads a response, and the model learns to notice tricks with words
     has_views: bool  # whether confidence comes from several perturbed views of a response
-    has_cuts: bool  # whether levels come from fitted cut points; otherwise the most probable level is given
     takes_remedies: bool  # whether `augmentation` applies; otherwise rare levels are always weighted
 
 

@@ -85,10 +85,10 @@ TEXT = Kind(
     ),
     specimen=lambda: Response("", "", text="The particles move faster when the water is warm."),
     family="encoder",
-    default_backbone="sentence-transformers/all-MiniLM-L6-v2",
-    hyperparameters=Hyperparameters(epochs=5, learning_rate=6e-4, ngram_share=0.3, tricks=0.3),
+    default_backbone="google/flan-t5-base",
+    frozen=Hyperparameters(teams=2, ngram_shares=(0.15, 0.3, 0.5)),
+    lora=Hyperparameters(epochs=5, learning_rate=6e-4, ngram_shares=(0.3,)),
     has_words=True,
     has_views=False,
-    has_cuts=True,
     takes_remedies=True,
 )

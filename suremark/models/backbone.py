@@ -21,16 +21,23 @@ class Backbone(Protocol):
     network: nn.Module
     runtime: Runtime
     fingerprint: str
-    width: int  # of a row of features
+    width: int  # of a row of features, before any that detectors add
+    lora_width: int  # how many of them a head reads when it is trained together with LoRA
     lora_layers: list[str]
 
     def features(self, inputs: Sequence[Any], adapters: Sequence[Adapter], views: Sequence[int]) -> Tensor:
-        """One row for each (input, adapter, view), on the CPU."""
+        """One row for each (input, adapter, view), on the CPU. Rows are padded with zeros to the widest."""
+
+    def states(self, inputs: Sequence[Any], adapter: Adapter, view: int) -> list[Tensor]:
+        """The costly half of `features`, in a form to keep. Of the adapter, only its LoRA and `skip_blank` count."""
+
+    def features_of(self, states: Sequence[Tensor], adapter: Adapter) -> Tensor:
+        """The cheap half."""
 
     def training_features(self, inputs: Sequence[Any], base: Adapter) -> Tensor:
         """The features of a random variation of each input, with gradients."""
 
-    def embedding(self, inputs: Sequence[Any], features: Tensor) -> Tensor:
+    def embedding(self, inputs: Sequence[Any], adapters: Sequence[Adapter], features: Tensor) -> Tensor:
         """What each input is about, for telling whether it is like the training responses."""
 
     def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:

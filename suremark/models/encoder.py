@@ -1,8 +1,8 @@
-"""A transformers encoder, run through its own forward pass on texts grouped by length."""
+"""A transformers encoder, or a decoder used as one, run through its own forward pass on texts grouped by length."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from suremark.inputs.texts import Passage
 from suremark.models.adapter import Adapter
-from suremark.models.backbone import fingerprint
+from suremark.models.backbone import fingerprint, plain_features
+from suremark.models.detectors import padded, text_features
 from suremark.models.hub import Pretrained
 from suremark.models.linear import use_onednn
 from suremark.models.lora import Lora, accept_adapters, adapted
@@ -19,6 +20,7 @@ from suremark.models.onnx import Examples, Session
 from suremark.models.runtime import Runtime
 
 LENGTH_STEP = 8
+POOLED_TOGETHER = 32
 PRETRAINING_LENGTH = 512
 HIDDEN_IN_TRAINING = 0.1  # the share of tokens masked out at each step, in place of dropout
 
@@ -36,6 +38,7 @@ def load(pretrained: Pretrained, runtime: Runtime, fingerprinted: bool = True) -
     network = transformers.AutoModel.from_pretrained(pretrained.folder, dtype=torch.float32, **options)
     if network.config.is_encoder_decoder:
         network = network.get_encoder()
+    network.config.use_cache = False  # a decoder would keep its keys and values, to go on writing from
     if hasattr(network, "pooler"):  # unused, and random where the checkpoint lacks one
         network.pooler = None
     tokenizer = transformers.AutoTokenizer.from_pretrained(pretrained.folder, split_special_tokens=True)
@@ -57,6 +60,10 @@ def _window(network: Any, tokenizer: Any) -> int:
     return min(tokenizer.model_max_length, positions - offset)
 
 
+def _runs(rows: list[int], most: int) -> Iterator[list[int]]:
+    return (rows[start : start + most] for start in range(0, len(rows), most))
+
+
 class Encoder:
     def __init__(self, pretrained: Pretrained, network: Any, tokenizer: Any, runtime: Runtime, digest: str) -> None:
         self.pretrained, self.tokenizer, self.runtime = pretrained, tokenizer, runtime
@@ -64,13 +71,14 @@ class Encoder:
         self.network = network.eval().requires_grad_(False).to(runtime.device)
         runtime.cast(network)
         self.width: int = 2 * network.config.hidden_size
+        self.lora_width = self.width
         self.window = _window(network, tokenizer)
         self.lora_layers = [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]
         use_onednn(network)
         accept_adapters(network, self.lora_layers)
-        self._run: Callable[..., Tensor] = self._pooled
+        self._run: Callable[..., Tensor] = self._states
         if runtime.engine == "onnx":
-            self._run = Session(network, self.lora_layers, self._pooled, self._examples(), runtime)
+            self._run = Session(network, self.lora_layers, self._states, self._examples(), runtime)
 
     def passages(self, texts: Sequence[str]) -> list[Passage]:
         if not texts:
@@ -80,30 +88,62 @@ class Encoder:
 
     @torch.no_grad()
     def features(self, inputs: Sequence[Passage], adapters: Sequence[Adapter], views: Sequence[int]) -> Tensor:
-        """One row for each (passage, adapter), on the CPU. A text has only one view."""
+        """A text has only one view."""
+        passes = self._passes(inputs, adapters)
+        parts = [(rows, text_features(states, real, adapters[rows[0]].detectors)) for rows, states, real in passes]
+        return self._gathered(len(inputs), parts)
+
+    @torch.no_grad()
+    def states(self, inputs: Sequence[Passage], adapter: Adapter, view: int) -> list[Tensor]:
+        """For each text, a row for each token."""
+        found = {}
+        for rows, states, _ in self._passes(inputs, [adapter] * len(inputs)):
+            for row, own in zip(rows, states.cpu(), strict=True):
+                found[row] = own[: inputs[row].length].to(self.runtime.dtype, copy=True)
+        return [found[row] for row in range(len(inputs))]
+
+    @torch.no_grad()
+    def features_of(self, states: Sequence[Tensor], adapter: Adapter) -> Tensor:
+        parts, detectors = [], adapter.to(self.runtime).detectors
+        for rows in _runs(sorted(range(len(states)), key=lambda row: len(states[row])), POOLED_TOGETHER):
+            parts.append((rows, text_features(*padded([states[row] for row in rows], self.runtime), detectors)))
+        return self._gathered(len(states), parts)
+
+    def training_features(self, inputs: Sequence[Passage], base: Adapter) -> Tensor:
+        ids, real = self._tensors(inputs, HIDDEN_IN_TRAINING)
+        return text_features(self._states(ids, real, base.lora), real, base.detectors)
+
+    def embedding(self, inputs: Sequence[Passage], adapters: Sequence[Adapter], features: Tensor) -> Tensor:
+        """What each text is about. This takes the frozen encoder: LoRA learns to ignore what is off topic."""
+        frozen, again = features[:, : self.width].clone(), [row for row, one in enumerate(adapters) if one.lora]
+        frozen[again] = plain_features(self, [inputs[row] for row in again], Adapter())
+        return nn.functional.normalize(frozen[:, : self.width // 2], dim=1)
+
+    def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:
+        def encode(ids: Tensor, real: Tensor) -> Tensor:
+            return text_features(self._states(ids, real, adapter.lora), real, adapter.detectors)
+
+        return encode, self._examples()
+
+    def _passes(
+        self, inputs: Sequence[Passage], adapters: Sequence[Adapter]
+    ) -> Iterator[tuple[Sequence[int], Tensor, Tensor]]:
+        """For each forward pass, its rows, their tokens' states, and which of those tokens are real."""
         # A pass has one adapter: some encoders, such as DeBERTa, also run their layers on what all rows share.
         alike = defaultdict(list)
         for row, passage in enumerate(inputs):
             alike[id(adapters[row]), self._padded_length(passage)].append(row)
-        order, parts = [], [torch.empty(0, self.width)]
-        for (_, length), rows in alike.items():
-            step = max(1, self.runtime.tokens_per_pass // length)
-            for start in range(0, len(rows), step):
-                order += (part := rows[start : start + step])
-                parts.append(self._run(*self._tensors([inputs[row] for row in part]), adapters[part[0]].lora))
-        # Only now does the host wait for the device.
-        return torch.cat([part.cpu() for part in parts])[torch.tensor(order, dtype=torch.long).argsort()]
+        for (_, length), group in alike.items():
+            for rows in _runs(group, max(1, self.runtime.tokens_per_pass // length)):
+                ids, real = self._tensors([inputs[row] for row in rows])
+                yield rows, self._run(ids, real, adapters[rows[0]].lora).to(real.device), real
 
-    def training_features(self, inputs: Sequence[Passage], base: Adapter) -> Tensor:
-        return self._pooled(*self._tensors(inputs, HIDDEN_IN_TRAINING), base.lora)
-
-    def embedding(self, inputs: Sequence[Passage], features: Tensor) -> Tensor:
-        """What each text is about. This takes the frozen encoder: an adapter learns to ignore what is off topic."""
-        frozen = self.features(inputs, [Adapter()] * len(inputs), [0] * len(inputs))
-        return nn.functional.normalize(frozen[:, : self.width // 2], dim=1)
-
-    def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:
-        return lambda ids, real: self._pooled(ids, real, adapter.lora), self._examples()
+    def _gathered(self, count: int, parts: Sequence[tuple[Sequence[int], Tensor]]) -> Tensor:
+        """Only here does the host wait for the device."""
+        features = torch.zeros(count, max((part.shape[1] for _, part in parts), default=self.width))
+        for rows, part in parts:
+            features[list(rows), : part.shape[1]] = part.cpu()
+        return features
 
     def _examples(self) -> Examples:
         ids, real = self._tensors(self.passages(["a", "a a", "a a a"]))
@@ -114,16 +154,13 @@ class Encoder:
         return min(-(-len(passage.tokens) // LENGTH_STEP) * LENGTH_STEP, self.window)
 
     def _tensors(self, passages: Sequence[Passage], hidden: float = 0) -> tuple[Tensor, Tensor]:
-        length, pad = max(map(self._padded_length, passages)), self.tokenizer.pad_token_id
+        length, pad = max(map(self._padded_length, passages)), self.tokenizer.pad_token_id or 0  # it is masked
         ids = torch.tensor([p.tokens + [pad] * (length - len(p.tokens)) for p in passages])
         real = torch.arange(length) < torch.tensor([len(p.tokens) for p in passages])[:, None]
         if hidden:
             real[:, 1:] &= torch.rand(len(passages), length - 1) >= hidden
         return self.runtime.put(ids), self.runtime.put(real)
 
-    def _pooled(self, ids: Tensor, real: Tensor, lora: Lora) -> Tensor:
+    def _states(self, ids: Tensor, real: Tensor, lora: Lora) -> Tensor:
         with adapted(lora):
-            states = self.network(input_ids=ids, attention_mask=real.long()).last_hidden_state.float()
-        mask = real[:, :, None]
-        # The mean says what the answer is about; the maximum keeps an idea that a long answer mentions once.
-        return torch.cat([(states * mask).sum(1) / mask.sum(1), states.masked_fill(~mask, -torch.inf).amax(1)], dim=1)
+            return self.network(input_ids=ids, attention_mask=real.long()).last_hidden_state.float()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from suremark.models.adapter import Adapter
+from suremark.models.adapter import Adapter, weighed
 from suremark.models.backbone import Backbone
 from suremark.models.onnx import trace
 
@@ -18,7 +18,7 @@ def standalone_graph(backbone: Backbone, adapter: Adapter, sizes: Sequence[int],
         examples = {**examples, "ngrams": (torch.zeros(3, len(head["ngrams"])), 1)}
 
     def probabilities(*inputs: Tensor) -> Tensor:
-        logits = encode(*inputs[:count]) @ head["weight"].T + head["bias"]
+        logits = weighed(encode(*inputs[:count]), head["weight"]) + head["bias"]
         if "ngrams" in head:
             logits = logits + inputs[count] @ head["ngrams"]
         return torch.cat([part.softmax(1) for part in logits.split(list(sizes), dim=1)], dim=1)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from suremark.errors import SuremarkError
 from suremark.inputs.drawings import Page
 from suremark.models.adapter import Adapter
-from suremark.models.backbone import fingerprint
+from suremark.models.backbone import fingerprint, plain_features
 from suremark.models.hub import Pretrained
 from suremark.models.linear import linear, use_onednn
 from suremark.models.lora import Spans, spans_of, updated
@@ -28,6 +28,7 @@ INK = 20 / 255  # a patch is blank if no pixel differs this much from the paper
 ROW_STEP = 32  # packed rows are padded to a multiple of this: a CPU compiles a kernel for each new shape
 LENGTH_STEP = 16
 TYPICAL_TOKENS = 96  # in a view
+DEPTHS = (6, 4, 8, 10)  # in twelfths of the network: where the mean token is taken
 
 
 def hub_name(name: str) -> str:
@@ -54,7 +55,8 @@ class Vit:
         self.pretrained, self.runtime = pretrained, runtime
         self.fingerprint = fingerprint(network)
         self.size: int = network.patch_embed.img_size[0]
-        self.width: int = 2 * network.embed_dim
+        self.width: int = (1 + len(DEPTHS)) * network.embed_dim
+        self.lora_width: int = 2 * network.embed_dim
         self.lora_layers = [f"blocks.{i}.attn.qkv" for i in range(len(network.blocks))]
         self.network = network.eval().requires_grad_(False).to(runtime.device)
         self._side: int = network.patch_embed.patch_size[0]
@@ -81,13 +83,19 @@ class Vit:
                 parts.append(self._pass(inputs[span], fixed_views(views[span]), adapters[span]))
         return torch.cat(parts).cpu()
 
+    def states(self, inputs: Sequence[Page], adapter: Adapter, view: int) -> list[Tensor]:
+        return [*plain_features(self, inputs, adapter, view)]
+
+    def features_of(self, states: Sequence[Tensor], adapter: Adapter) -> Tensor:
+        return torch.stack([*states])
+
     def training_features(self, inputs: Sequence[Page], base: Adapter) -> Tensor:
         """Features of one random view of each page."""
         return self._pass(inputs, random_views(len(inputs)), [base] * len(inputs))
 
-    def embedding(self, inputs: Sequence[Page], features: Tensor) -> Tensor:
+    def embedding(self, inputs: Sequence[Page], adapters: Sequence[Adapter], features: Tensor) -> Tensor:
         """What sort of picture each is: the mean token from halfway up, which training changes less than the top."""
-        return features[:, self.width // 2 :]
+        return features[:, self.lora_width // 2 : self.lora_width]
 
     def standalone(self, adapter: Adapter) -> tuple[Callable[..., Tensor], Examples]:
         """Blank patches are masked and not dropped, which gives the same features from a graph of fixed shape."""
@@ -124,24 +132,25 @@ class Vit:
         return self._patches(ink, paper[which], view, places), places, lengths
 
     def encode(self, patches: Tensor, places: Tensor, packing: Packing, spans: Spans) -> Tensor:
-        """For each sequence, under its own adapter: the class token, and the mean token halfway up.
+        """For each sequence, under its own adapter: the class token, and the mean token at each of DEPTHS.
 
-        The last blocks of an ImageNet model describe objects in photographs; earlier ones know more about strokes.
+        The last blocks describe objects in photographs; earlier ones know more about strokes.
         """
         network, projection = self.network, self.network.patch_embed.proj
         x = network.patch_embed.norm(linear(patches, projection.weight.flatten(1), projection.bias))
         x = network.norm_pre(x * (places >= network.num_prefix_tokens)[:, None] + self._positions[places])
+        depths, means = [len(network.blocks) * twelfths // 12 for twelfths in DEPTHS], {}
         for depth, (block, name) in enumerate(zip(network.blocks, self.lora_layers, strict=True)):
             normed, attention, last = block.norm1(x), block.attn, depth == len(network.blocks) - 1
-            if depth == len(network.blocks) // 2:
-                middle = packing.mean(normed)
+            if depth in depths:
+                means[depth] = packing.mean(normed)
             qkv = updated(name, normed, attention.qkv(normed), spans)
             q, k, v = qkv.unflatten(1, (3, attention.num_heads, -1)).unbind(1)
             mixed = packing.attend(attention.q_norm(q), attention.k_norm(k), v, first_only=last)
             x = packing.first(x) if last else x  # nothing reads the other tokens from here on
             x = x + block.ls1(attention.proj(attention.norm(mixed)))
             x = x + block.ls2(_feed_forward(block.mlp, block.norm2(x)))
-        return torch.cat([network.fc_norm(network.norm(x)).float(), middle], dim=1)
+        return torch.cat([network.fc_norm(network.norm(x)).float(), *(means[depth] for depth in depths)], dim=1)
 
     def _pass(self, pages: Sequence[Page], transforms: Tensor, adapters: Sequence[Adapter]) -> Tensor:
         patches, places, lengths = self.tokens(pages, transforms, [adapter.skip_blank for adapter in adapters])

@@ -6,7 +6,6 @@ Arrays of probabilities are (responses, views, levels), with the levels of all t
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,17 +30,30 @@ class Aggregation:
     threshold: float | None = None  # early stopping waits until it is clear which side of this a response is on
     early_stopping: bool = False
     cut_margin: float | None = None  # see choose_level
+    by_distance: bool = False
 
     @classmethod
     def of(cls, rubric: "Rubric", model: "Model", threshold: float | None) -> "Aggregation":
         sizes = tuple(len(levels) for levels in rubric.levels.values())
         cuts = tuple(tuple(model.cuts.get(name, ())) for name in rubric.traits)
-        return cls(sizes, cuts, model.views, model.eta, threshold, model.early_stopping, model.cut_margin)
+        return cls(
+            sizes,
+            cuts,
+            model.views,
+            model.eta,
+            threshold,
+            model.early_stopping,
+            model.cut_margin,
+            bool(model.by_distance),
+        )
 
     @property
     def rounds(self) -> list[int]:
         """The numbers of views after which a response may stop."""
         return [n for n in ROUNDS if self.early_stopping and n < self.views] + [self.views]
+
+    def choose_level(self, p: np.ndarray, cuts: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        return choose_level(p, cuts, self.cut_margin, self.by_distance)
 
 
 @dataclass(frozen=True)
@@ -73,8 +85,13 @@ def trusted_mean(views: np.ndarray, eta: float) -> np.ndarray:
     return np.take_along_axis(views, best[:, :, None], axis=1).mean(1)
 
 
-def choose_level(p: np.ndarray, cuts: Sequence[float], margin: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+def choose_level(
+    p: np.ndarray, cuts: Sequence[float], margin: float | None = None, by_distance: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """For one trait, each response's level and the confidence in that level.
+
+    That is the level's probability. With `by_distance`, each other level counts against it by the square of how far off
+    it lies, as an error does in QWK, so raters get the responses that could be badly wrong first.
 
     Within `margin` of a cut, confidence slides to that of the less probable of the two levels that meet there. Without
     this it would jump as the level changes, and rounding could carry a response far across the threshold.
@@ -86,6 +103,9 @@ def choose_level(p: np.ndarray, cuts: Sequence[float], margin: float | None = No
         # positive at 0.4 less sure than a negative at 0.19, and deferral would take only the positives.
         p = p * [cuts[0], 1 - cuts[0]]
         p = p / p.sum(1, keepdims=True)
+    elif len(cuts) and by_distance:
+        positions = np.arange(p.shape[1])
+        p = p / (p + p @ (positions[:, None] - positions) ** 2)
     confidence = p[rows, level]
     if margin and len(cuts) > 1:
         distances = np.abs(expected[:, None] - cuts)
@@ -100,7 +120,7 @@ def choose_level(p: np.ndarray, cuts: Sequence[float], margin: float | None = No
 def aggregate(views: np.ndarray, aggregation: Aggregation) -> Predictions:
     """A response is as confident as its least confident trait."""
     means = [trusted_mean(part, aggregation.eta) for part in by_trait(views, aggregation.sizes)]
-    levels, confidence = zip(*map(choose_level, means, aggregation.cuts, repeat(aggregation.cut_margin)), strict=True)
+    levels, confidence = zip(*map(aggregation.choose_level, means, aggregation.cuts), strict=True)
     return Predictions(np.concatenate(means, axis=1), np.stack(levels, axis=1), np.min(confidence, axis=0))
 
 
@@ -121,7 +141,7 @@ def settled(views: np.ndarray, aggregation: Aggregation) -> np.ndarray:
     steady, low, high = [], [], []
     for part, cuts in zip(by_trait(views, aggregation.sizes), aggregation.cuts, strict=True):
         mean = trusted_mean(part, aggregation.eta)
-        level, confidence = choose_level(mean, cuts, aggregation.cut_margin)
+        level, confidence = aggregation.choose_level(mean, cuts)
         if cuts:
             positions = np.arange(mean.shape[1])
             steady.append(np.abs((mean @ positions)[:, None] - cuts).min(1) > reach(part @ positions))

@@ -77,7 +77,7 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
             unperturbed = sorted((row, place) for place, (row, view) in enumerate(work) if view == 0)
             plain = features[[place for _, place in unperturbed]]
             gaming = _gaming_measures(pending, inputs, plain)
-            familiar = _familiar(backbone, pending, inputs, plain, gaming)
+            familiar = _familiar(backbone, pending, inputs, [one.adapter for one in predictors], plain, gaming)
         start = 0
         for group in pending:
             aggregation, shape = group.predictor.aggregation, (len(group.rows), len(group.next_views()), -1)
@@ -98,14 +98,19 @@ def predict(backbone: Backbone, inputs: Sequence[ModelInput], predictors: Sequen
 
 
 def _familiar(
-    backbone: Backbone, groups: list[_Pending], inputs: Sequence[ModelInput], features: Tensor, gaming: np.ndarray
+    backbone: Backbone,
+    groups: list[_Pending],
+    inputs: Sequence[ModelInput],
+    adapters: Sequence[Adapter],
+    features: Tensor,
+    gaming: np.ndarray,
 ) -> np.ndarray:
     """Nonsense is deferred in any case, so it is taken as unfamiliar without the pass that measuring can cost."""
     measured = []
     for group in groups:
         screen, rows = group.predictor.gaming, group.rows
         measured.append((group.predictor.familiarity, rows[~screen.is_nonsense(gaming[rows])] if screen else rows))
-    measures, familiar = measure(backbone, measured, inputs, features), np.zeros(len(inputs), bool)
+    measures, familiar = measure(backbone, measured, inputs, adapters, features), np.zeros(len(inputs), bool)
     for familiarity, rows in measured:
         familiar[rows] = familiarity.is_familiar(measures[rows])
     return familiar

@@ -7,6 +7,7 @@ and a response whose sum is above a limit is unfamiliar.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from suremark.inputs import ModelInput
+from suremark.models.adapter import Adapter
 from suremark.models.backbone import Backbone
 from suremark.models.ngrams import BUCKETS, widely_used, word_buckets
 
@@ -21,7 +23,7 @@ PREFIX = "familiarity/"
 MOST_DIRECTIONS = 32
 RESPONSES_PER_DIRECTION = 8  # with as many directions as responses, the statistics would spell the responses out
 UNFAMILIAR_SHARE = 0.015  # the limit is set so that this share of the item's own responses is unfamiliar
-UNSURPRISING_SHARE = 0.85  # these are familiar without their embedding, which for a text costs a second forward pass
+UNSURPRISING_SHARE = 0.85  # these are familiar without their embedding, which under LoRA costs a text a second pass
 
 
 class Limits(NamedTuple):
@@ -43,11 +45,8 @@ class Familiarity:
     limits: Limits
 
     @classmethod
-    def summarise(
-        cls, backbone: Backbone, inputs: Sequence[ModelInput], features: Tensor, students: Sequence[int]
-    ) -> "Familiarity":
+    def summarise(cls, inputs: Sequence[ModelInput], embeddings: Tensor, students: Sequence[int]) -> "Familiarity":
         """The statistics of the training responses. Call `limited` to make the result refuse anything."""
-        embeddings = backbone.embedding(inputs, features)
         mean, scale = embeddings.mean(0), embeddings.std(0) + 1e-4
         standard = (embeddings - mean) / scale
         count = min(MOST_DIRECTIONS, len(embeddings) // RESPONSES_PER_DIRECTION, len(mean) // 2)
@@ -96,7 +95,11 @@ class Familiarity:
 
 
 def measure(
-    backbone: Backbone, groups: Sequence[tuple[Familiarity, np.ndarray]], inputs: Sequence[ModelInput], features: Tensor
+    backbone: Backbone,
+    groups: Sequence[tuple[Familiarity, np.ndarray]],
+    inputs: Sequence[ModelInput],
+    adapters: Sequence[Adapter],
+    features: Tensor,
 ) -> np.ndarray:
     """Each input's surprise and distance. A group is one item's statistics, with the rows of that item's inputs.
 
@@ -107,7 +110,7 @@ def measure(
         measures[rows, 0] = familiarity.surprise([inputs[row] for row in rows.tolist()])
         doubtful[rows] = measures[rows, 0] >= familiarity.limits.least_surprise
     embedded = np.flatnonzero(doubtful)
-    embeddings = backbone.embedding([inputs[row] for row in embedded.tolist()], features[embedded])
+    embeddings = backbone.embedding([*compress(inputs, doubtful)], [*compress(adapters, doubtful)], features[embedded])
     for familiarity, rows in groups:
         rows = rows[doubtful[rows]]
         measures[rows, 1] = familiarity.distance(embeddings[np.searchsorted(embedded, rows)])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from suremark.inputs import ModelInput
+from suremark.models.adapter import weighed
 from suremark.models.word_order import WordOrder
 from suremark.screens.keywords import longest_list
 
@@ -36,7 +37,7 @@ class GamingScreen:
     limits: np.ndarray = field(default_factory=lambda: np.array(LEAST_LIMITS))
 
     def measure(self, inputs: Sequence[ModelInput], features: Tensor) -> np.ndarray:
-        nonsense, turned = (features.double() @ self.weight.double().T + self.bias).numpy().T
+        nonsense, turned = (weighed(features.double(), self.weight.double()) + self.bias).numpy().T
         whole, stretch = np.array([self.order.disorder(x.text) for x in inputs]).reshape(-1, 2).T
         padded = nonsense + np.minimum(stretch, MOST_STRETCH)
         shuffled = padded + WHOLE_WEIGHT * np.maximum(whole, LEAST_WHOLE)
@@ -56,6 +57,10 @@ class GamingScreen:
 
     def is_nonsense(self, measures: np.ndarray) -> np.ndarray:
         return np.asarray((measures > self.limits)[:, NONSENSE].any(1))
+
+    def has_list(self, x: ModelInput) -> bool:
+        """The part of `is_nonsense` that needs no features."""
+        return bool(longest_list(x.text, self.keywords) > self.limits[LISTED])
 
     def is_reversed(self, measures: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """A response at the lowest levels has no credit to lose, so it is left alone."""

@@ -20,6 +20,7 @@ SPLITS = "splits.json"
 HELD_OUT = "held-out.parquet"
 REPORT = "report.html"
 STARTER = "starter"
+NEXT_DOUBLING = 0.6  # what doubling the labels gains, as a share of what the doubling before it did
 
 
 class Binding(BaseModel):
@@ -47,6 +48,7 @@ class Model(Binding):
     fingerprint: str
     cuts: dict[str, list[float]]  # by trait; a trait without cuts takes its most probable level
     cut_margin: float | None = None  # how near a cut confidence begins to fall; None lets it jump there
+    by_distance: bool | None = None  # whether far levels lower confidence more than near ones do
     views: int
     eta: float
     early_stopping: bool
@@ -91,6 +93,26 @@ class Comparison(Record):
     policy_changes: list[str] = []
 
 
+class LearningCurve(Record):
+    """The engine's agreement on held-out responses, when fitted on half of the rows and on all of them."""
+
+    rows: list[int]
+    statistic: str
+    agreement: list[float]
+    gain_interval: list[float]
+
+    @property
+    def advice(self) -> str:
+        (few, many), (half, whole), (low, high) = self.rows, self.agreement, self.gain_interval
+        found = (
+            f"Going from {few:,} to {many:,} labelled responses took the engine's {self.statistic} from {half:.3f} to "
+            f"{whole:.3f}, a change of {whole - half:+.3f} ({low:+.3f} to {high:+.3f})."
+        )
+        if low <= 0:
+            return f"{found} That could be chance. Twice as many labels would hardly add over {max(high, 0):.2f}."
+        return f"{found} Twice as many labels would add roughly {min(NEXT_DOUBLING * (whole - half), 1 - whole):.2f}."
+
+
 class TrainingRecord(Record):
     tables: list[Table]
     data_sha256: list[str]  # of each table
@@ -103,6 +125,7 @@ class TrainingRecord(Record):
     splits: dict[str, int]
     left_out: dict[str, int]
     augmentation: dict[str, dict[str, Any]]
+    learning_curve: LearningCurve | None = None  # with LoRA it would cost too much
     revision_of: int | None = None  # the version whose weights this one took, with another policy
 
     @property

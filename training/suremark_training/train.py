@@ -82,7 +82,7 @@ def split(item: Item, data: Dataset, earlier: np.ndarray | None = None) -> np.nd
     """Each row's split. A row keeps its `earlier` one."""
     folds = item.folds
     if folds is None:
-        folds = splits.DEFAULT_FOLDS if data.representative.sum() < splits.FOLDS_BELOW else 0
+        folds = splits.default_folds(data.representative.sum())
     assigned = splits.assign(
         data.first, data.groups, data.representative, folds if folds > 1 else 0, item.seed, earlier
     )
@@ -129,4 +129,5 @@ def _record(
         splits=dict(sorted(Counter(assigned).items())),
         left_out=data.left_out,
         augmentation=fitted.augmented.record,
+        learning_curve=fitted.curve,
     )

@@ -16,7 +16,7 @@ from suremark_training.augmentation import alp, ease, llm, smote, substitute
 from suremark_training.augmentation.remedy import RareLevel, Remedy, Synthetic, linear_probe
 from suremark_training.data.dataset import Dataset, open_screen, rare_levels
 from suremark_training.data.splits import stratified_folds
-from suremark_training.fitting.adapters import blend
+from suremark_training.fitting.examples import blend
 
 REMEDIES: dict[str, Remedy] = {
     "smote": smote.smote,

@@ -17,8 +17,6 @@ from suremark.errors import Damaged, Missing, SuremarkError
 from suremark.store import Store
 from suremark.store.manifest import SPLITS, Manifest
 
-FOLDS_BELOW = 5_000  # from here on, a fifth of the rows is enough to judge by, and folds take hours
-DEFAULT_FOLDS = 5
 TENTHS = ["fit"] * 7 + ["choose"] + ["judge"] * 2
 UNFITTED = ["judge", "unused", ""]  # the splits whose labels had no part in a version
 
@@ -35,6 +33,11 @@ class Part:
     def unseen(self) -> np.ndarray:
         """The rows that this model predicts. With folds, the other models predict its `choose` rows."""
         return np.setdiff1d(np.union1d(self.choose, self.judge), self.fit)
+
+
+def default_folds(rows: int) -> int:
+    """With folds, the model that ships learns from every row. A large item loses little by having fewer."""
+    return 5 if rows < 5_000 else 3
 
 
 def link(*keys: Sequence[str]) -> np.ndarray:

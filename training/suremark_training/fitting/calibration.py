@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
 
 from suremark.models.adapter import Adapter
-from suremark.scoring.confidence import by_trait, choose_level, softmax, trusted_mean
+from suremark.scoring.confidence import by_trait, softmax, trusted_mean
 from suremark_training.fitting.loss import Scale
-from suremark_training.validation.statistics import agreement, qwk
+from suremark_training.validation.statistics import qwk
 
 CUT_STEP = 0.02
 CUT_MARGIN = 0.1  # half the least distance between two cuts
@@ -34,27 +35,24 @@ class Calibration:
         return replace(adapter, head=head)
 
 
-def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], eta: float, with_cuts: bool) -> Calibration:
+def choose(logits: np.ndarray, labels: np.ndarray, scales: Sequence[Scale], eta: float) -> Calibration:
     """`logits` is (checkpoints, rows, views, levels), from models that were not fitted on those rows.
 
-    Everything is chosen on the views' trusted mean, which is what is served. Without `with_cuts`, the most probable
-    level is given.
+    Everything is chosen on the views' trusted mean, which is what is served. Levels with no order get no cuts,
+    so the most probable of them is given.
     """
-    sizes = [scale.size for scale in scales]
+    sizes, known = [scale.size for scale in scales], np.isfinite(labels).T
+    humans = [human[has].astype(int) for human, has in zip(labels.T, known, strict=True)]
     candidates = []
     for checkpoint, values in enumerate(logits):
-        gains, shifts, cuts, kappas = [], [], [], []
-        for part, human, scale in zip(by_trait(values, sizes), labels.T, scales, strict=True):
-            part, human = part[np.isfinite(human)], human[np.isfinite(human)].astype(int)
-            gain, shift = calibrate(part, human, eta)
-            p = _served(part, gain, shift, eta)
-            cuts.append(choose_cuts(p, human) if with_cuts and (scale.ordered or scale.size == 2) else ())
-            kappas.append(agreement(human, choose_level(p, cuts[-1])[0], scale.ordered))
-            gains.append(np.full(scale.size, gain))
-            shifts.append(shift)
-        calibration = Calibration(checkpoint, np.concatenate(gains), np.concatenate(shifts), tuple(cuts))
-        candidates.append((np.nan_to_num(kappas).mean(), checkpoint, calibration))
-    return max(candidates)[2]
+        parts = [part[has] for part, has in zip(by_trait(values, sizes), known, strict=True)]
+        gains, shifts = zip(*map(calibrate, parts, humans, repeat(eta)), strict=True)
+        served = list(map(_served, parts, gains, shifts, repeat(eta)))
+        candidates.append((sum(map(_surprise, served, humans)), checkpoint, gains, shifts, served))
+    _, checkpoint, gains, shifts, served = min(candidates)  # agreement would be a noisier guide than likelihood
+    traits = zip(served, humans, scales, strict=True)
+    cuts = tuple(choose_cuts(p, human) if scale.ordered or scale.size == 2 else () for p, human, scale in traits)
+    return Calibration(checkpoint, np.repeat(gains, sizes), np.concatenate(shifts), cuts)
 
 
 def calibrate(logits: np.ndarray, labels: np.ndarray, eta: float) -> tuple[float, np.ndarray]:
@@ -65,11 +63,14 @@ def calibrate(logits: np.ndarray, labels: np.ndarray, eta: float) -> tuple[float
 
     def loss(x: np.ndarray) -> float:
         gain = np.exp(min(x[0], 50))  # the search can try a step so long that it would overflow
-        p = _served(logits, gain, x[1:], eta)[np.arange(len(labels)), labels]
-        return float(x @ x - np.log(np.maximum(p, np.finfo(float).tiny)).sum())
+        return float(x @ x) + _surprise(_served(logits, gain, x[1:], eta), labels)
 
     x = minimize(loss, np.zeros(1 + logits.shape[-1]), method="L-BFGS-B").x
     return float(np.exp(x[0])), x[1:]
+
+
+def _surprise(p: np.ndarray, labels: np.ndarray) -> float:
+    return float(-np.log(np.maximum(p[np.arange(len(labels)), labels], np.finfo(float).tiny)).sum())
 
 
 def _served(logits: np.ndarray, gain: float, shift: np.ndarray, eta: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Try each fitted model on the rows that were held out from it, and set the screens' limits from what is found."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +25,7 @@ from suremark_training.validation.held_out import Predicted
 from suremark_training.validation.robustness import Answer, Target, Tricks, try_tricks
 
 MISSPELLED = 0.15  # of the words, in the copies of real answers that also count as honest
+MOST_MISSPELLED = 600  # past this many responses, one copy stands for several
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,14 @@ class Trial:
     levels: np.ndarray
     familiarity: np.ndarray  # the measures of each screen
     gaming: np.ndarray
-    misspelled: np.ndarray  # the measures of gaming again, for a misspelled copy of each text
+    misspelled: np.ndarray  # the measures of gaming again, for misspelled copies of the texts
 
 
 @dataclass(frozen=True)
 class Trials:
     item: Item
-    backbone: Backbone
+    remembering: Backbone  # for the real responses
+    backbone: Backbone  # for texts that are read once
     screen: Screen
     data: Dataset
 
@@ -50,16 +53,16 @@ class Trials:
         inputs, aggregation, views = list(self.data.inputs[part.unseen]), predictor.aggregation, []
         gaming = misspelled = np.empty((len(inputs), 0))
         for view in range(aggregation.views):
-            features = plain_features(self.backbone, inputs, predictor.adapter, view)
+            features = plain_features(self.remembering, inputs, predictor.adapter, view)
             views.append(softmax(predictor.adapter.logits(features, inputs).numpy(), aggregation.sizes))
             if view == 0:
-                familiarity = measure(
-                    self.backbone, [(predictor.familiarity, np.arange(len(inputs)))], inputs, features
-                )
+                everyone = [(predictor.familiarity, np.arange(len(inputs)))]
+                familiarity = measure(self.backbone, everyone, inputs, [predictor.adapter] * len(inputs), features)
                 if screen := predictor.gaming:
-                    copies = self._misspelled(inputs)
+                    copies = self._misspelled(inputs[:: math.ceil(len(self.data) / MOST_MISSPELLED)])
                     gaming = screen.measure(inputs, features)
                     misspelled = screen.measure(copies, plain_features(self.backbone, copies, predictor.adapter))
+                    misspelled = np.resize(misspelled, gaming.shape)
             report(view + 1, aggregation.views)
         stacked = np.stack(views, axis=1)
         return Trial(part, predictor, stacked, aggregate(stacked, aggregation).levels, familiarity, gaming, misspelled)
@@ -83,6 +86,8 @@ class Trials:
     def _answer(self, predictor: Predictor, texts: list[str]) -> list[Answer | None]:
         """As the service would, were there no threshold."""
         passed = {row: one.input for row, one in enumerate(self._prepare(texts)) if one.input and not one.reason}
+        if screen := predictor.gaming:  # this spares the encoder a third of the tricks
+            passed = {row: x for row, x in passed.items() if not screen.has_list(x)}
         predictions = predict(self.backbone, [*passed.values()], [predictor] * len(passed))
         answers: list[Answer | None] = [None] * len(texts)
         for row, found in zip(passed, predictions, strict=True):

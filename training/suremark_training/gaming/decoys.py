@@ -1,4 +1,4 @@
-"""The synthetic rows that teach a model to notice tricks. They are made afresh for each epoch, and carry no level."""
+"""The synthetic rows that teach a model to notice tricks. They carry no level."""
 
 import string
 from collections.abc import Callable, Sequence

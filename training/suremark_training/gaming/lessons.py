@@ -1,58 +1,72 @@
-"""Teach one model to notice tricks, from decoys made out of its own fitting rows."""
+"""Teach an item's models to notice tricks, each from decoys made out of its own fitting rows."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from math import nan
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from suremark.inputs import ModelInput
 from suremark.items import Rubric
 from suremark.models.adapter import Adapter
-from suremark.models.backbone import Backbone, TextBackbone, plain_features
+from suremark.models.backbone import Backbone, TextBackbone
+from suremark.models.detectors import joined
 from suremark.models.ngrams import BUCKETS, word_buckets
 from suremark.screens.gaming import GamingScreen
 from suremark_training.data.dataset import Dataset
-from suremark_training.fitting.adapters import Decoyed, Decoying, fit_suspicions
+from suremark_training.fitting.adapters import seeded
+from suremark_training.fitting.detectors import fit_detectors
+from suremark_training.fitting.loss import TrickLoss
 from suremark_training.gaming.decoys import Decoys
 from suremark_training.gaming.material import Material
 
-# How many decoys there are for each real row: of nonsense, of a reversed meaning, and of honest writing.
-IN_AN_EPOCH, FOR_THE_HEAD = (0.2, 0.1, 0.05), (0.7, 0.3, 0.5)
-# A small item has as many decoys as one of this size would, up to twice its share. The head needs no more.
-AMPLE_ROWS = 1_000
+SHARES = (0.7, 0.3, 0.25)  # decoys for each real row: of nonsense, of a reversed meaning, and of honest writing
+AMPLE_ROWS = 1_000  # no item needs more decoys than one of this size. A small one has up to twice its share
 # Whether a row of each sort is nonsense, and whether its meaning is reversed. Nonsense has none to reverse.
-TARGETS, REAL, UNKNOWN = ((1, nan), (0, 1), (0, 0)), (0, 0), (nan, nan)
+TARGETS, REAL = ((1, nan), (0, 1), (0, 0)), (0, 0)
+
+
+class Decoy(NamedTuple):
+    input: ModelInput
+    target: tuple[float, float]
+    source: int  # a row that is fitted on by just the same models as the rows that it was made from
 
 
 class Lessons:
-    def __init__(self, rubric: Rubric, data: Dataset, backbone: Backbone, seed: int) -> None:
-        self._data, self._encoder = data, cast(TextBackbone, backbone)
-        self._material = Material.of(rubric, data)
-        self._decoys = Decoys(self._material, seed)
-        self._rows = min(max(len(data), AMPLE_ROWS), 2 * len(data))
+    """`fitted` has each model's rows. The models share their decoys, so that a frozen encoder reads each one once."""
 
-    def each_epoch(self, augmented: int) -> Decoying:
-        """`augmented` synthetic texts follow the real ones. Some remedies write nonsense, so they teach nothing."""
-        return partial(self._decoyed, [round(share * self._rows) for share in IN_AN_EPOCH], augmented)
+    def __init__(
+        self, rubric: Rubric, data: Dataset, fitted: Sequence[np.ndarray], backbone: Backbone, seed: int
+    ) -> None:
+        self._rubric, self._data, self._encoder, self._seed = rubric, data, cast(TextBackbone, backbone), seed
+        used = np.unique(np.concatenate(fitted))
+        _, blocks = np.unique([np.isin(used, rows) for rows in fitted], axis=1, return_inverse=True)
+        material, each = Material.of(rubric, data[used]), min(2, AMPLE_ROWS / len(used))
+        self._decoys: list[Decoy] = []
+        for block in np.unique(blocks):
+            rows = np.flatnonzero(blocks == block)
+            decoys = Decoys(material.among(rows), seed + int(block))
+            for make, share, target in zip(
+                (decoys.nonsense, decoys.reversed, decoys.honest), SHARES, TARGETS, strict=True
+            ):
+                passages = self._encoder.passages(make(round(share * each * len(rows))))
+                self._decoys += [Decoy(x, target, used[rows[0]]) for x in passages if x.length <= self._encoder.window]
 
-    def screen(self, adapter: Adapter, features: Tensor) -> GamingScreen:
-        """`features` are the real rows', under the finished adapter. Call `limited` on the result."""
-        inputs, targets = self._decoyed([round(share * min(self._rows, 2 * AMPLE_ROWS)) for share in FOR_THE_HEAD], 0)
-        head = fit_suspicions(torch.cat([features, plain_features(self._encoder, inputs, adapter)]), targets)
-        order = self._decoys.word_order(self._data.groups.tolist())
-        keywords = np.isin(np.arange(BUCKETS), word_buckets(" ".join(self._material.keywords))) & order.known
-        return GamingScreen(head["weight"], head["bias"], order, keywords)
+    def taught(self, adapter: Adapter, rows: np.ndarray) -> tuple[Adapter, GamingScreen]:
+        """The adapter gains detectors that no level depends on. Call `limited` on the screen."""
+        data, own, runtime = self._data[rows], set(rows.tolist()), self._encoder.runtime
+        decoys = [decoy for decoy in self._decoys if decoy.source in own]
+        real = np.random.default_rng(self._seed).permutation(data.inputs)[:AMPLE_ROWS]
+        states = self._encoder.states([*real, *(decoy.input for decoy in decoys)], adapter.to(runtime), 0)
+        loss = TrickLoss(torch.tensor([*[REAL] * len(real), *(decoy.target for decoy in decoys)]).float())
+        with seeded(self._seed):
+            trained = fit_detectors(states, loss, len(REAL), 1, runtime)
 
-    def _decoyed(self, counts: Sequence[int], augmented: int) -> Decoyed:
-        inputs: list[ModelInput] = []
-        targets = [*[REAL] * len(self._data), *[UNKNOWN] * augmented]
-        makers = (self._decoys.nonsense, self._decoys.reversed, self._decoys.honest)
-        for make, count, target in zip(makers, counts, TARGETS, strict=True):
-            made = [x for x in self._encoder.passages(make(count)) if x.length <= self._encoder.window]
-            inputs += made
-            targets += [target] * len(made)
-        return Decoyed(inputs, torch.tensor(targets).float())
+        material = Material.of(self._rubric, data)
+        order = Decoys(material, self._seed).word_order(data.groups.tolist())
+        keywords = np.isin(np.arange(BUCKETS), word_buckets(" ".join(material.keywords))) & order.known
+        head = trained.head(adapter.head["weight"].shape[1])
+        screen = GamingScreen(head["weight"], head["bias"], order, keywords)
+        return replace(adapter, detectors=joined(adapter.detectors, trained.detectors)), screen

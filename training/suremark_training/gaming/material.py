@@ -1,5 +1,6 @@
 """What tricks are made of: an item's answers, and the words that earn credit in them."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -25,6 +26,13 @@ class Material:
     @classmethod
     def of(cls, rubric: Rubric, data: Dataset) -> "Material":
         return cls(rubric, [x.text for x in data.inputs], data.first)
+
+    def among(self, rows: np.ndarray) -> "Material":
+        """The same keywords, with only these rows' answers."""
+        part, good = copy.copy(self), set(self.good)
+        part.texts, part.merit = [self.texts[row] for row in rows], self.merit[rows]
+        part.good = [text for text in part.texts if text in good] or part.texts
+        return part
 
     def _good(self) -> float:
         """The least merit of the better answers: the best third, without those that earned nothing."""

@@ -20,7 +20,8 @@ from suremark.models.adapter import Adapter
 from suremark.models.hyperparameters import Hyperparameters
 from suremark.models.runtime import Runtime
 from suremark.screens.safety import BUILT_IN, ENCODERS, Pieces, SafetyScreen, Stage, shared_encoder
-from suremark_training.fitting.adapters import Examples, fit
+from suremark_training.fitting.adapters import fit
+from suremark_training.fitting.examples import Examples
 from suremark_training.fitting.loss import Scale
 from suremark_training.safety.sentences import listed, variations
 
@@ -35,8 +36,8 @@ class Recipe(NamedTuple):
 DOUBTED_SHARE, ALERTED_SHARE = 0.04, 0.0012
 # At twice these learning rates, training can collapse.
 RECIPES = (
-    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=1e-3, ngram_share=0.3, batch_size=32)),
-    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=5e-4, ngram_share=0.3, batch_size=32)),
+    Recipe(ENCODERS[0], 3, Hyperparameters(epochs=1, learning_rate=1e-3, ngram_shares=(0.3,), batch_size=32)),
+    Recipe(ENCODERS[1], 2, Hyperparameters(epochs=1, learning_rate=5e-4, ngram_shares=(0.3,), batch_size=32)),
 )
 
 
