@@ -1,4 +1,4 @@
-"""Items, their folds and their augmentation as Ray tasks. The driver loads no model."""
+"""Items, their augmentation and any folds with LoRA, as Ray tasks. The driver loads no model."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
