@@ -98,3 +98,9 @@ def test_the_checkpoint_that_best_predicts_the_labels_is_chosen():
     logits, labels = sample(2, [0, 0, 0], rows=300)
     checkpoints = np.stack([logits[::-1], logits, -logits])[:, :, None]
     assert choose(checkpoints, labels[:, None].astype(float), [Scale(3, True)], eta=1).checkpoint == 1
+
+
+def test_there_are_no_cuts_where_the_expected_level_hardly_varies():
+    labels = np.arange(30) % 3
+    unsure = 0.32 + 0.04 * np.eye(3)[labels]  # every expected level is within 0.04 of 1
+    assert choose_cuts(unsure, labels) == () != choose_cuts(0.1 + 0.7 * np.eye(3)[labels], labels)

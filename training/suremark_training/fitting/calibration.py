@@ -82,9 +82,13 @@ def choose_cuts(p: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:
 
     Each label counts half as given and half as its calibrated probabilities. By the labels alone, the cuts of a
     rare level would follow its two or three responses.
+
+    There are none where the expected levels all lie closer together than two cuts can.
     """
     size = p.shape[1]
     expected, truth = p @ np.arange(size), (np.eye(size)[labels] + p) / 2
+    if size > 2 and np.ptp(expected) < 2 * CUT_MARGIN:
+        return ()
     human, engine = np.tile(np.arange(size), size), np.repeat(np.arange(size), size)
 
     def quality(cuts: np.ndarray) -> float:
