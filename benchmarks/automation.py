@@ -8,6 +8,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from common import trained
 from printing import print_machine, print_table
 from suremark import Scorer, Store, load_item
@@ -31,6 +33,12 @@ def at_parity(folder: Path, store: Store) -> list[object]:
         final = f"{trait['expected']['final_agreement']:.3f} against {trait['human_human']['qwk']:.3f}"
     automation = share(figures["automation"], figures["automation_interval"]) if figures["passed"] else "none"
     return [manifest.item.id, figures["responses"], automation, final, f"{trait['expected']['accepted_exact']:.0%}"]
+
+
+def left_to_raters(folder: Path, store: Store) -> float:
+    """All of an item's responses, if it does not go live."""
+    figures = trained(load_item(folder / "item.yaml"), store).validation
+    return 1 - figures["automation"] * figures["passed"]
 
 
 def on_a_quarter(folder: Path, store: Store, scratch: Path) -> list[object]:
@@ -63,6 +71,8 @@ def main() -> None:
     if not options.quarter:
         header = ["Item", "Rows", "Automation at parity", "Final QWK, against a second human", "Exact, on those scored"]
         print_table(header, [at_parity(folder, options.store) for folder in options.folders])
+        left = [left_to_raters(folder, options.store) for folder in options.folders]
+        print(f"Raters are left {np.mean(left):.1%} on average.")
         return
     with tempfile.TemporaryDirectory() as scratch:
         rows = [on_a_quarter(folder, options.store, Path(scratch)) for folder in options.folders]

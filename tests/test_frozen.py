@@ -73,13 +73,13 @@ def test_neither_padding_nor_further_detectors_change_a_texts_features(lengths, 
 def test_detectors_find_an_idea_that_pooling_hides():
     """One token of twelve decides the level, by whether two of its values agree in sign."""
     torch.manual_seed(0)
-    levels, states = torch.arange(1200) % 2, torch.randn(1200, 12, 4) * torch.tensor([0.1, 0.1, 1, 1])
+    levels, states = torch.arange(1200) % 2, torch.randn(1200, 12, 32) * torch.tensor([0.1, 0.1, *[1] * 30])
     signs = torch.randint(2, [1200]) * 2.0 - 1
     states[:, 5, 0], states[:, 5, 1] = 2 * signs, 2 * signs * (2 * levels - 1)
     labels = torch.stack([levels, torch.full([1200], torch.nan)], dim=1)[:1000, None]
     trained = fit_detectors([*states[:1000]], RubricLoss(labels, [Scale(2, True)], 1), 2, 2, CPU)
     features = text_features(*padded([*states[1000:]], CPU), trained.detectors)
-    assert (Adapter(head=trained.head(8)).logits(features, []).argmax(1) == levels[1000:]).float().mean() > 0.95
+    assert (Adapter(head=trained.head(64)).logits(features, []).argmax(1) == levels[1000:]).float().mean() > 0.95
 
 
 @pytest.mark.parametrize(("kind", "family", "views"), [("drawing", Vit, 8), ("text", Encoder, 1)])

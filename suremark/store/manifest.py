@@ -109,7 +109,7 @@ class LearningCurve(Record):
             f"{whole:.3f}, a change of {whole - half:+.3f} ({low:+.3f} to {high:+.3f})."
         )
         if low <= 0:
-            return f"{found} That could be chance. Twice as many labels would hardly add over {max(high, 0):.2f}."
+            return f"{found} That could be chance. Twice as many labels would add at most about {max(high, 0):.2f}."
         return f"{found} Twice as many labels would add roughly {min(NEXT_DOUBLING * (whole - half), 1 - whole):.2f}."
 
 

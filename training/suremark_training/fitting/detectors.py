@@ -12,7 +12,7 @@ from suremark.models.detectors import Detectors, detected, normalised, padded
 from suremark.models.runtime import Runtime
 from suremark_training.fitting.examples import Blends, blend, epoch, rise_and_fall
 
-TEAM = 128  # detectors that are trained together. Teams learn apart, and their logits are averaged
+TEAM = 128  # detectors that are trained together, or fewer on a narrow encoder. Teams' logits are averaged
 BATCH = 32
 EPOCHS, LEAST_STEPS, MOST_EPOCHS = 8, 270, 20  # a small item needs more epochs to take enough steps
 RATE, DECAY = 2e-3, 0.05
@@ -34,14 +34,15 @@ class _Teams(nn.Module):
     def __init__(self, tokens: Tensor, teams: int, outputs: int) -> None:
         super().__init__()
         self._mean, self._scale = tokens.mean(0), tokens.std(0) + 1e-4
-        self.layer = nn.Linear(tokens.shape[1], teams * TEAM).to(tokens.device)
-        self.weight = nn.Parameter(torch.zeros(teams, outputs, 2 * TEAM))
+        self._size = min(TEAM, tokens.shape[1])
+        self.layer = nn.Linear(tokens.shape[1], teams * self._size).to(tokens.device)
+        self.weight = nn.Parameter(torch.zeros(teams, outputs, 2 * self._size))
         self.bias = nn.Parameter(torch.zeros(teams, outputs))
 
     def detectors(self) -> Detectors:
         """Standardising and dropout are folded into the weights, which are far fewer than the states."""
         kept = F.dropout(torch.ones(len(self.weight), len(self._scale)), DROPPED_INPUTS, self.training)
-        weight = self.layer.weight * kept.to(self._scale).repeat_interleave(TEAM, 0) / self._scale
+        weight = self.layer.weight * kept.to(self._scale).repeat_interleave(self._size, 0) / self._scale
         return {"weight": weight, "bias": self.layer.bias - weight @ self._mean}
 
     def forward(self, features: Tensor) -> Tensor:
@@ -71,7 +72,7 @@ def fit_detectors(
     epochs = min(max(EPOCHS, math.ceil(LEAST_STEPS / per_epoch)), MOST_EPOCHS)
     optimizer = torch.optim.AdamW([*model.parameters(), *loss.parameters()], RATE, weight_decay=DECAY, fused=True)
     schedule = rise_and_fall(optimizer, epochs * per_epoch)
-    latest = torch.zeros(len(states), 2 * teams * TEAM)  # blends are made from these, so they follow the detectors
+    latest = torch.zeros(len(states), 2 * model.layer.out_features)  # blends are made from these
 
     for number in range(epochs):
         for rows, blended in epoch(lengths, BATCH, len(blends) if number else 0):
