@@ -35,9 +35,10 @@ def by_other(store: Store, item: Item, responses: list[Response]) -> list[Result
 
 def compared(found: list[np.ndarray]) -> list[str]:
     """From the draws of our statistic, and of the other store's if there is one."""
-    return [*map(shown, found), *(shown(found[0] - other, signed=True) for other in found[1:])] + [""] * 2 * (
-        len(found) == 1
-    )
+    if len(found) == 1:
+        return [shown(found[0]), "", ""]
+    ours, theirs = found
+    return [shown(ours), shown(theirs), shown(ours - theirs, signed=True)]
 
 
 def main() -> None:

@@ -50,11 +50,8 @@ def hyperparameters_for(kind: str, backbone: str, training: Training) -> Hyperpa
 
 
 def _default_views(fields: dict[str, Any]) -> int:
-    return (
-        PAPERS_VIEWS
-        if hyperparameters_for(fields["kind"], fields["backbone"], fields["training"]).epochs
-        else FROZEN_VIEWS
-    )
+    settings = hyperparameters_for(fields["kind"], fields["backbone"], fields["training"])
+    return PAPERS_VIEWS if settings.epochs else FROZEN_VIEWS
 
 
 class Recipe(Settings):

@@ -94,10 +94,8 @@ class Fitter:
         logits = self._held_out_logits(data, parts, fits)
         lessons = self._lessons(data, sets)
 
-        trials, tried = (
-            Trials(self.item, self._remembering, self.backbone, open_screen(self.item, data.languages), data),
-            [],
-        )
+        trials = Trials(self.item, self._remembering, self.backbone, open_screen(self.item, data.languages), data)
+        tried = []
         for k, (one, part) in enumerate(zip(fits, parts, strict=False)):
             report = partial(self.progress, f"Judging {k + 1} of {len(parts)}")
             report(0, 1)

@@ -26,12 +26,17 @@ class Head(torch.nn.Module):
         self.bias = torch.nn.Parameter(torch.zeros(levels))
 
     def forward(self, features: Tensor) -> Tensor:
-        weight = self.weight / self._scale  # cheaper than standardising many rows
-        return features @ weight.T + (self.bias - weight @ self._mean)
+        weight, bias = self._folded()
+        return features @ weight.T + bias
 
     def tensors(self) -> dict[str, Tensor]:
-        weight = self.weight.detach() / self._scale
-        return {"weight": weight, "bias": self.bias.detach() - weight @ self._mean}
+        weight, bias = self._folded()
+        return {"weight": weight.detach(), "bias": bias.detach()}
+
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """With the standardising folded in, which is cheaper than standardising many rows."""
+        weight = self.weight / self._scale
+        return weight, self.bias - weight @ self._mean
 
 
 def fit_head(views: list[Tensor], examples: Examples, ordinal: float) -> dict[str, Tensor]:

@@ -86,7 +86,7 @@ class Trials:
     def _answer(self, predictor: Predictor, texts: list[str]) -> list[Answer | None]:
         """As the service would, were there no threshold."""
         passed = {row: one.input for row, one in enumerate(self._prepare(texts)) if one.input and not one.reason}
-        if screen := predictor.gaming:  # this spares the encoder a third of the tricks
+        if screen := predictor.gaming:  # a list is deferred whatever the encoder would make of it
             passed = {row: x for row, x in passed.items() if not screen.has_list(x)}
         predictions = predict(self.backbone, [*passed.values()], [predictor] * len(passed))
         answers: list[Answer | None] = [None] * len(texts)
